@@ -1,0 +1,51 @@
+cmake_minimum_required(VERSION 3.25)
+project(vuln-check VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Finds where an HTTP server or client breaks the protocol")
+
+option(VULNCHECK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(VULNCHECK_TESTS "Build the tests" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+# Designated initialisers leave members at their defaults on purpose.
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
+if(VULNCHECK_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+include(src/cmake/libraries.cmake)
+include(src/cmake/modules.cmake)
+
+vulncheck_module(bytes PUBLIC fmt::fmt)
+vulncheck_module(model PUBLIC vc_bytes)
+vulncheck_module(wire PUBLIC vc_bytes vc_model PRIVATE nghttp2 ZLIB::ZLIB OpenSSL::Crypto)
+vulncheck_module(corpus PUBLIC vc_model PRIVATE vc_wire toml)
+vulncheck_embed(vc_corpus case_files src/cases *.toml)
+vulncheck_module(oracle PUBLIC vc_model PRIVATE vc_wire json)
+vulncheck_module(net PUBLIC vc_bytes asio PRIVATE OpenSSL::SSL)
+vulncheck_module(process PUBLIC vc_model)
+vulncheck_module(engine PUBLIC vc_model vc_net PRIVATE vc_wire)
+vulncheck_module(runner PUBLIC vc_corpus vc_engine vc_oracle vc_process)
+vulncheck_module(report PUBLIC vc_model PRIVATE json pugixml::pugixml mustache)
+
+add_subdirectory(fixtures/server)
+
+vulncheck_module(cli PRIVATE vc_runner vc_report vc_fixture CLI11::CLI11 toml)
+target_compile_definitions(vc_cli PRIVATE VULNCHECK_VERSION="${PROJECT_VERSION}")
+
+add_executable(vuln-check src/main.cpp)
+target_link_libraries(vuln-check PRIVATE vc_cli)
+
+if(VULNCHECK_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
