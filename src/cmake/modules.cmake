@@ -9,6 +9,7 @@ function(vulncheck_module name)
   add_library(vc_${name} STATIC ${sources})
   target_include_directories(vc_${name} PUBLIC ${headers})
   target_link_libraries(vc_${name} ${ARGN})
+  set_property(GLOBAL APPEND PROPERTY vulncheck_modules vc_${name})
 endfunction()
 
 # Compiles the files under DIRECTORY that match PATTERN into TARGET, which declares

@@ -1,0 +1,10 @@
+// Each *_command.cpp adds its subcommands to the root; main.cpp calls these in the order of --help.
+#pragma once
+
+#include "vulncheck/cli/command.hpp"
+
+namespace vulncheck::cli {
+
+void add_fixture_command(Command& root);
+
+}  // namespace vulncheck::cli

@@ -1,0 +1,113 @@
+// What a command found, as plain values. Every reporter works from a Run alone.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "vulncheck/model/names.hpp"
+
+namespace vulncheck {
+
+struct CanaryResult {
+  bool alive = false;
+  double seconds = 0;
+  std::string outcome;
+};
+
+/// A server's process tree at one moment.
+struct ProcessUsage {
+  int processes = 0;
+  int descriptors = 0;
+  int established = 0;
+  int close_wait = 0;
+  int threads = 0;
+  std::uint64_t rss_kib = 0;
+  std::uint64_t hwm_kib = 0;
+  std::uint64_t cpu_ticks = 0;
+};
+
+struct Observation {
+  ProcessUsage before;
+  ProcessUsage after;
+  int residual = 0;  ///< Descriptors that the check left behind.
+};
+
+/// One judged variant. A peer's bytes are in it only as byte notation; other text may be a user's.
+struct Row {
+  std::string id;     ///< `SMUGGLE-003/short-first`
+  std::string check;  ///< `SMUGGLE-003`
+  std::string lane;   ///< A lane, or what takes its place in another command, such as `mutation`.
+  Verdict verdict = Verdict::skip;
+  Verdict oracle = Verdict::skip;  ///< Before the canary, the observer, --strict and known issues had their say.
+  Level level = Level::must;
+  Severity severity = Severity::info;
+  std::string title;
+  std::string why;
+  std::vector<std::string> refs;
+  std::string outcome;   ///< A short, stable token such as `200,200,close`.
+  std::string expected;  ///< The accepted outcomes in words; on rows that did not pass.
+  std::string detail;
+  double seconds = 0;
+  bool ran = false;
+  std::string sent;
+  std::string received;
+  std::vector<std::string> frames;  ///< Decoded h2 or WebSocket frames, `> ` sent and `< ` received; when not passed.
+  std::string server_output;        ///< The server's last output, after a crash.
+  std::string issue;                ///< Of a KNOWN or FIXED row.
+  std::optional<CanaryResult> canary;
+  std::optional<Observation> proc;
+};
+
+struct Exclusion {
+  std::string check;
+  std::string reason;
+};
+
+struct LaneReport {
+  std::string lane;
+  std::string url;
+  std::string skipped;                        ///< Why the lane did not run, if it did not.
+  std::map<std::string, std::string> learnt;  ///< What discovery found: `baseline` -> `200, 2 bytes`.
+  std::vector<Exclusion> excluded;            ///< Checks outside the tier.
+};
+
+struct Connections {
+  std::size_t total = 0;
+  std::size_t peak = 0;
+  std::size_t canaries = 0;
+};
+
+struct Run {
+  /// The command. A row's JUnit suite is `probe.LANE` for the probe, and this name for the others.
+  std::string tool = "probe";
+  std::string version;
+  std::string started;  ///< UTC, as `2026-01-31T12:00:00Z`.
+  double seconds = 0;
+  std::string tier;
+  std::string suite;
+  bool strict = false;
+  bool interrupted = false;
+  /// Arguments that reach the same target again, without a selection or outputs. A row's rerun command is
+  /// `vuln-check`, these, `--lane LANE --only ID`, and then `--` and `server_command` if there is one.
+  std::vector<std::string> arguments;
+  std::vector<std::string> server_command;
+  Connections connections;
+  std::vector<LaneReport> lanes;
+  std::vector<Row> rows;           ///< In plan order.
+  std::vector<std::string> notes;  ///< Stale known issues, unstable rows and the like.
+};
+
+enum class ExitCode { clean = 0, failed = 1, refused = 2, could_not_run = 3 };
+
+/// `failed` on any FAIL or TIMEOUT; else `could_not_run` if interrupted or nothing was judged.
+[[nodiscard]] ExitCode exit_code_of(const Run& run);
+[[nodiscard]] std::size_t count(const Run& run, Verdict verdict);
+[[nodiscard]] std::string utc_now();
+/// Where to read a ref such as `rfc9112#6.3`, `CWE-444` or `CVE-2023-44487`; empty if it has no known form.
+[[nodiscard]] std::string link_of(std::string_view ref);
+
+}  // namespace vulncheck

@@ -1,0 +1,38 @@
+// The event loop and the few ways to wait on it. Everything runs on one thread.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include <asio/awaitable.hpp>
+
+namespace vulncheck::net {
+
+template <typename T = void>
+using Task = asio::awaitable<T>;
+using Clock = std::chrono::steady_clock;
+using Deadline = Clock::time_point;
+using Seconds = std::chrono::duration<double>;
+
+[[nodiscard]] inline Deadline after(Seconds wait) {
+  return Clock::now() + std::chrono::duration_cast<Clock::duration>(wait);
+}
+[[nodiscard]] inline double seconds_since(Deadline start) { return Seconds(Clock::now() - start).count(); }
+
+/// Runs a task on a new loop and rethrows what it throws. SIGINT, SIGTERM and SIGHUP end the loop and make the
+/// result false. Whatever is still suspended at the end is destroyed, so destructors do the cleaning up.
+[[nodiscard]] bool run(Task<> task);
+
+Task<> sleep_until(Deadline deadline);
+/// Runs the tasks side by side until all have ended, then rethrows the first exception.
+Task<> all(std::vector<Task<>> tasks);
+/// Starts a task that nobody waits for, such as serving one connection. Its exception ends the loop.
+Task<> detach(Task<> task);
+/// False if the deadline came first. The descriptor stays the caller's; one waiter per descriptor.
+Task<bool> readable(int descriptor, Deadline deadline);
+
+}  // namespace vulncheck::net

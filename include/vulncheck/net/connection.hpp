@@ -1,0 +1,75 @@
+// TCP and TLS connections on loopback. Every wait has a deadline, and none throws because of the peer.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "vulncheck/net/async.hpp"
+#include "vulncheck/net/budget.hpp"
+#include "vulncheck/net/gate.hpp"
+#include "vulncheck/net/tls.hpp"
+
+namespace vulncheck::net {
+
+enum class Io { ok, closed, reset, timeout };
+
+/// Dropping a connection resets it, so a peer that has stopped reading cannot hold up the teardown.
+class Connection {
+ public:
+  struct State;
+  explicit Connection(std::unique_ptr<State> state);
+  Connection(Connection&& other) noexcept;
+  Connection& operator=(Connection&& other) noexcept;
+  ~Connection();
+
+  /// Appends what has arrived. `timeout` once the deadline has passed, even if more is coming.
+  Task<Io> read(std::string& into, Deadline deadline);
+  /// After a failed write, what the peer sent before it can still be read.
+  Task<Io> write(std::string_view bytes, Deadline deadline);
+  /// Waits until the peer's process has taken everything written so far. False if it had not by the deadline.
+  Task<bool> drained(Deadline deadline);
+  /// Sends close_notify and FIN; reading goes on.
+  void half_close();
+  /// Makes the teardown an orderly close instead of a reset.
+  void close_gracefully();
+
+  Task<Handshake> start_tls(TlsClient& client, const TlsOffer& offer, Deadline deadline);
+  Task<Handshake> renegotiate(Deadline deadline);
+  [[nodiscard]] std::uint16_t local_port() const;
+
+ private:
+  std::unique_ptr<State> state_;
+};
+
+struct Dialled {
+  std::optional<Connection> connection;
+  Io failure = Io::ok;  ///< `closed` when nothing listens.
+  std::string problem;
+};
+
+/// Tries the endpoint's addresses in turn, so `localhost` reaches a server bound to either family.
+Task<Dialled> dial(const Endpoint& endpoint, Lease lease, Deadline deadline);
+
+/// Listens on 127.0.0.1 and nowhere else.
+class Listener {
+ public:
+  /// Port 0 picks a free one.
+  explicit Listener(std::uint16_t port = 0);
+  Listener(const Listener&) = delete;
+  Listener& operator=(const Listener&) = delete;
+  ~Listener();
+
+  [[nodiscard]] std::uint16_t port() const { return port_; }
+  /// Nothing if the deadline came first.
+  Task<std::optional<Connection>> accept(Deadline deadline = Deadline::max());
+
+ private:
+  int descriptor_;
+  std::uint16_t port_ = 0;
+};
+
+}  // namespace vulncheck::net

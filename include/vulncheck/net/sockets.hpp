@@ -1,0 +1,23 @@
+// The kernel's table of TCP sockets, read through sock_diag, which is far faster than /proc/net/tcp.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace vulncheck::net {
+
+struct TcpSocket {
+  enum class State { listening, established, close_wait, other };
+  std::uint64_t inode = 0;
+  State state = State::other;
+  std::uint16_t local_port = 0;
+  std::uint16_t remote_port = 0;
+};
+
+/// Every socket of this network namespace but those in TIME_WAIT.
+[[nodiscard]] std::vector<TcpSocket> tcp_sockets();
+/// The bytes waiting to be read at the other end of a loopback connection; nothing if that end is gone.
+[[nodiscard]] std::optional<std::uint32_t> unread_by_peer(int descriptor);
+
+}  // namespace vulncheck::net

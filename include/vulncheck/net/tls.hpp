@@ -1,0 +1,56 @@
+// The client side of TLS. The server's certificate is always verified, against one CA file and the URL's host.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "vulncheck/net/gate.hpp"
+
+struct ssl_st;
+struct ssl_ctx_st;
+struct ssl_session_st;
+
+namespace vulncheck::net {
+
+struct TlsOffer {
+  std::string version;  ///< "1.0" to "1.3" offers that one alone; empty offers 1.2 and 1.3.
+  std::vector<std::string> alpn;
+  std::string ciphers;
+  bool subject = false;  ///< The handshake is under test: it is recorded, and never resumed.
+};
+
+struct Handshake {
+  enum class Result { done, alert, closed, timeout, garbage, untrusted, not_offered };
+  Result result = Result::closed;
+  int alert = 0;
+  std::string version;
+  std::string alpn;
+  std::string problem;
+  std::string sent;  ///< Handshake messages and alerts, when the handshake is the subject.
+  std::string received;
+};
+
+/// The trust anchor and the session to resume for one lane.
+class TlsClient {
+ public:
+  /// Throws Refusal unless the file holds a certificate.
+  TlsClient(const std::filesystem::path& ca_file, std::string host);
+  TlsClient(const TlsClient&) = delete;
+  TlsClient& operator=(const TlsClient&) = delete;
+  ~TlsClient() = default;
+
+  /// Null if this build of OpenSSL cannot make the offer.
+  [[nodiscard]] std::shared_ptr<ssl_st> start(const TlsOffer& offer);
+
+ private:
+  static int keep_session(ssl_st* tls, ssl_session_st* session);
+
+  std::string host_;
+  std::shared_ptr<ssl_ctx_st> context_;
+  std::shared_ptr<ssl_session_st> session_;
+};
+
+}  // namespace vulncheck::net

@@ -1,0 +1,81 @@
+// Child processes: started by argv, each in a process group of its own that never outlives its Child.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstddef>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "vulncheck/net/async.hpp"
+
+namespace vulncheck::process {
+
+struct Command {
+  std::vector<std::string> argv;
+  std::map<std::string, std::string> environment;  ///< Added to ours.
+  std::filesystem::path directory;
+  std::size_t output_limit = 64U << 10U;  ///< Per stream. The rest is read and dropped, so a child never blocks.
+  bool keep_tail = false;                 ///< Keep the last bytes instead of the first.
+  bool merge_output = false;              ///< Standard error joins standard output.
+};
+
+struct Exit {
+  int code = 0;
+  int signal = 0;
+
+  [[nodiscard]] bool clean() const { return code == 0 && signal == 0; }
+  /// "exited with status 1" or "was killed by SIGSEGV".
+  [[nodiscard]] std::string text() const;
+};
+
+struct Output {
+  std::string text;
+  std::size_t total = 0;  ///< Bytes written, which is more than the text's size if the limit cut it.
+};
+
+class Child {
+ public:
+  /// Throws Error if the program cannot be started. Its standard input is /dev/null.
+  explicit Child(Command command);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  /// Collects output until the child ends or the deadline passes. One waiter at a time, here and in first_lines.
+  net::Task<std::optional<Exit>> wait(net::Deadline deadline);
+  /// Collects output until standard output has that many lines. False if the child ended or the deadline passed.
+  net::Task<bool> first_lines(std::size_t count, net::Deadline deadline);
+  /// Collects the output that is there, without waiting, and says whether the child has ended.
+  std::optional<Exit> poll();
+  /// SIGTERM to the group, then SIGKILL for whatever is left after the grace. Blocks until the child has ended.
+  Exit stop(std::chrono::milliseconds grace = std::chrono::seconds(2));
+
+  [[nodiscard]] const Output& out() const { return out_; }
+  [[nodiscard]] const Output& err() const { return err_; }
+
+ private:
+  void collect(int& descriptor, Output& output);
+  void close_descriptor(int& descriptor) const;
+
+  Command command_;
+  pid_t pid_ = -1;
+  int events_ = -1;  ///< An epoll set of the two pipes and the pidfd.
+  int pidfd_ = -1;
+  int out_pipe_ = -1;
+  int err_pipe_ = -1;
+  Output out_;
+  Output err_;
+  std::optional<Exit> exit_;
+  bool reaped_ = false;
+};
+
+/// The running binary, for starting the fixture.
+[[nodiscard]] std::filesystem::path own_executable();
+
+}  // namespace vulncheck::process

@@ -1,0 +1,8 @@
+#include "vulncheck/cli/commands.hpp"
+
+int main(int argc, char** argv) {
+  using namespace vulncheck::cli;
+  Command root("Finds where an HTTP server or client breaks the protocol, with the bytes to prove it.",
+               VULNCHECK_VERSION);
+  return root.execute({argv + 1, argv + argc});
+}

@@ -1,0 +1,62 @@
+#include "vulncheck/model/run.hpp"
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+
+#include "vulncheck/model/transcript.hpp"
+
+namespace vulncheck {
+
+std::optional<std::string> field_value(const Fields& fields, std::string_view name) {
+  std::optional<std::string> combined;
+  for (const auto& [field, value] : fields) {
+    if (!bytes::same_ignoring_case(field, name)) continue;
+    if (combined) {
+      combined->append(", ").append(value);
+    } else {
+      combined = value;
+    }
+  }
+  return combined;
+}
+
+bool is_close(const Event& event) { return event.kind == EventKind::closed || event.kind == EventKind::reset; }
+
+std::size_t count(const Run& run, Verdict verdict) { return std::ranges::count(run.rows, verdict, &Row::verdict); }
+
+ExitCode exit_code_of(const Run& run) {
+  if (std::ranges::any_of(run.rows, fails, &Row::verdict)) return ExitCode::failed;
+  if (run.interrupted || count(run, Verdict::skip) == run.rows.size()) return ExitCode::could_not_run;
+  return ExitCode::clean;
+}
+
+std::string utc_now() {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  ::gmtime_r(&now, &parts);
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &parts)};
+}
+
+std::string link_of(std::string_view ref) {
+  const auto made_of = [&](std::size_t from, std::string_view allowed) {
+    return ref.size() > from && ref.find_first_not_of(allowed, from) == std::string_view::npos;
+  };
+  if (ref.starts_with("https://")) return std::string(ref);
+  if (ref.starts_with("CWE-") && made_of(4, "0123456789")) {
+    return "https://cwe.mitre.org/data/definitions/" + std::string(ref.substr(4)) + ".html";
+  }
+  if (ref.starts_with("CVE-") && made_of(4, "0123456789-")) return "https://nvd.nist.gov/vuln/detail/" + std::string(ref);
+  if (ref.starts_with("GHSA-") && made_of(5, "0123456789-abcdefghijklmnopqrstuvwxyz")) {
+    return "https://github.com/advisories/" + std::string(ref);
+  }
+  if (!ref.starts_with("rfc") || !made_of(3, "0123456789#.ABCDEF")) return {};
+  const auto hash = ref.find('#');
+  std::string link = "https://www.rfc-editor.org/rfc/" + std::string(ref.substr(0, hash)) + ".html";
+  if (hash == std::string_view::npos) return link;
+  const auto section = ref.substr(hash + 1);
+  return link + (!section.empty() && section[0] >= 'A' ? "#appendix-" : "#section-") + std::string(section);
+}
+
+}  // namespace vulncheck

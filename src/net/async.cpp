@@ -1,0 +1,94 @@
+#include "vulncheck/net/async.hpp"
+
+#include <csignal>
+
+#include <asio/co_spawn.hpp>
+#include <asio/io_context.hpp>
+#include <asio/posix/stream_descriptor.hpp>
+#include <asio/redirect_error.hpp>
+#include <asio/signal_set.hpp>
+#include <asio/steady_timer.hpp>
+#include <asio/this_coro.hpp>
+#include <asio/use_awaitable.hpp>
+
+#include "ready.hpp"
+
+namespace vulncheck::net {
+namespace {
+
+/// True if the timer was cancelled before it expired.
+Task<bool> cancelled(asio::steady_timer& timer) {
+  asio::error_code error;
+  co_await timer.async_wait(asio::redirect_error(asio::use_awaitable, error));
+  co_return static_cast<bool>(error);
+}
+
+/// Watches a descriptor without owning it.
+struct Watch {
+  asio::posix::stream_descriptor descriptor;
+
+  Watch(const asio::any_io_executor& executor, int number) : descriptor(executor, number) {}
+  Watch(const Watch&) = delete;
+  Watch& operator=(const Watch&) = delete;
+  ~Watch() { descriptor.release(); }
+};
+
+}  // namespace
+
+bool run(Task<> task) {
+  // OpenSSL writes to sockets without MSG_NOSIGNAL.
+  std::signal(SIGPIPE, SIG_IGN);
+  asio::io_context loop(1);
+  asio::signal_set signals(loop, SIGINT, SIGTERM, SIGHUP);
+  signals.async_wait([&](const asio::error_code& /*error*/, int /*signal*/) { loop.stop(); });
+  bool finished = false;
+  asio::co_spawn(loop, std::move(task), [&](const std::exception_ptr& thrown) {
+    if (thrown) std::rethrow_exception(thrown);
+    finished = true;
+    loop.stop();
+  });
+  loop.run();
+  return finished;
+}
+
+Task<> sleep_until(Deadline deadline) {
+  const auto executor = co_await asio::this_coro::executor;
+  asio::steady_timer timer(executor, deadline);
+  co_await cancelled(timer);
+}
+
+Task<> all(std::vector<Task<>> tasks) {
+  const auto executor = co_await asio::this_coro::executor;
+  asio::steady_timer done(executor, Deadline::max());
+  std::size_t running = tasks.size();
+  std::exception_ptr first;
+  for (auto& task : tasks) {
+    asio::co_spawn(executor, std::move(task), [&](const std::exception_ptr& thrown) {
+      if (!first) first = thrown;
+      if (--running == 0) done.cancel();
+    });
+  }
+  if (running > 0) co_await cancelled(done);
+  if (first) std::rethrow_exception(first);
+}
+
+Task<> detach(Task<> task) {
+  const auto executor = co_await asio::this_coro::executor;
+  asio::co_spawn(executor, std::move(task), [](const std::exception_ptr& thrown) {
+    if (thrown) std::rethrow_exception(thrown);
+  });
+}
+
+Task<bool> ready(int descriptor, Interest interest, Deadline deadline) {
+  const auto executor = co_await asio::this_coro::executor;
+  const auto timer = std::make_shared<asio::steady_timer>(executor, deadline);
+  const auto wake = [timer](const asio::error_code& /*error*/) { timer->cancel(); };
+  Watch watch(executor, descriptor);
+  if (interest != Interest::write) watch.descriptor.async_wait(asio::posix::descriptor_base::wait_read, wake);
+  if (interest != Interest::read) watch.descriptor.async_wait(asio::posix::descriptor_base::wait_write, wake);
+  co_return co_await cancelled(*timer);
+}
+
+Task<bool> readable(int descriptor, Deadline deadline) { return ready(descriptor, Interest::read, deadline); }
+
+}  // namespace vulncheck::net

@@ -1,0 +1,285 @@
+#include "vulncheck/net/connection.hpp"
+
+#include <arpa/inet.h>
+#include <netinet/tcp.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+#include "ready.hpp"
+#include "vulncheck/net/sockets.hpp"
+
+namespace vulncheck::net {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// What a write may read ahead, so that a peer which answers as it reads cannot block both sides.
+constexpr std::size_t max_read_ahead = 2U << 20U;
+constexpr std::size_t max_handshake_record = 64U << 10U;
+
+std::uint16_t bound_port(int descriptor) {
+  sockaddr_in6 address{};
+  socklen_t size = sizeof address;
+  ::getsockname(descriptor, reinterpret_cast<sockaddr*>(&address), &size);
+  return ntohs(address.sin6_port);  // At the same offset in both families.
+}
+
+int open_socket(int family) { return ::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); }
+
+}  // namespace
+
+struct Connection::State {
+  int descriptor;
+  std::optional<Lease> lease;
+  std::shared_ptr<SSL> tls;
+  Handshake handshake;
+  bool recording = false;
+  std::optional<int> alert;
+  std::string inbox;
+  Io ending = Io::ok;
+  bool graceful = false;
+
+  explicit State(int socket) : descriptor(socket) {
+    const int on = 1;
+    ::setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  }
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() {
+    const linger abort{.l_onoff = 1, .l_linger = 0};
+    if (!graceful) ::setsockopt(descriptor, SOL_SOCKET, SO_LINGER, &abort, sizeof abort);
+    ::close(descriptor);
+  }
+
+  /// Moves what has arrived into the inbox, or notes the ending. False if there is neither yet.
+  bool receive() {
+    std::array<char, 16384> block;
+    if (tls) ERR_clear_error();
+    const ssize_t size = tls ? SSL_read(tls.get(), block.data(), block.size())
+                             : ::recv(descriptor, block.data(), block.size(), 0);
+    if (size > 0) {
+      inbox.append(block.data(), size);
+      return true;
+    }
+    if (would_block(size)) {
+      // A server with Nagle's algorithm would otherwise wait 40 ms for our delayed acknowledgement.
+      const int on = 1;
+      ::setsockopt(descriptor, IPPROTO_TCP, TCP_QUICKACK, &on, sizeof on);
+      return false;
+    }
+    const bool orderly = tls ? SSL_get_error(tls.get(), size) == SSL_ERROR_ZERO_RETURN : size == 0;
+    ending = orderly ? Io::closed : Io::reset;
+    return true;
+  }
+
+  [[nodiscard]] bool would_block(ssize_t result) const {
+    if (!tls) return result < 0 && (errno == EAGAIN || errno == EINTR);
+    const int error = SSL_get_error(tls.get(), result);
+    return error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE;
+  }
+
+  static void on_tls_message(int writing, int /*version*/, int type, const void* data, std::size_t size, SSL* /*tls*/,
+                             void* argument) {
+    auto& self = *static_cast<State*>(argument);
+    const std::string_view message(static_cast<const char*>(data), size);
+    if (type == SSL3_RT_ALERT && writing == 0 && size == 2 && message[1] != SSL_AD_CLOSE_NOTIFY) {
+      self.alert = static_cast<unsigned char>(message[1]);
+    }
+    auto& record = writing != 0 ? self.handshake.sent : self.handshake.received;
+    const bool wanted = self.recording && (type == SSL3_RT_ALERT || type == SSL3_RT_HANDSHAKE);
+    if (wanted && record.size() < max_handshake_record) record += message;
+  }
+
+  void note_success() {
+    const unsigned char* protocol = nullptr;
+    unsigned size = 0;
+    SSL_get0_alpn_selected(tls.get(), &protocol, &size);
+    handshake.result = Handshake::Result::done;
+    handshake.alpn.assign(protocol, protocol + size);
+    handshake.version = fmt::format("1.{}", SSL_version(tls.get()) - TLS1_VERSION);
+  }
+
+  void note_failure() {
+    using Result = Handshake::Result;
+    const auto error = ERR_peek_error();
+    const char* reason = ERR_reason_error_string(error);
+    const int cause = ERR_GET_REASON(error);
+    if (reason != nullptr) handshake.problem = reason;
+    if (const auto verified = SSL_get_verify_result(tls.get()); verified != X509_V_OK) {
+      handshake.result = Result::untrusted;
+      handshake.problem = X509_verify_cert_error_string(verified);
+    } else if (alert) {
+      handshake.result = Result::alert;
+      handshake.alert = *alert;
+    } else if (cause == SSL_R_NO_PROTOCOLS_AVAILABLE || cause == SSL_R_NO_CIPHERS_AVAILABLE) {
+      handshake.result = Result::not_offered;
+    } else {
+      handshake.result = ERR_GET_LIB(error) == ERR_LIB_SSL ? Result::garbage : Result::closed;
+    }
+  }
+
+  Task<Handshake> shake_hands(Deadline deadline) {
+    for (bool waiting = true; waiting;) {
+      ERR_clear_error();
+      // Application data may come before the answer to a renegotiation, and only a read lets it through.
+      const bool again = SSL_renegotiate_pending(tls.get()) == 1 && SSL_total_renegotiations(tls.get()) > 0;
+      const int result = again ? 0 : SSL_do_handshake(tls.get());
+      const bool progressed = again && receive();
+      waiting = false;
+      if (SSL_is_init_finished(tls.get()) == 1 && SSL_renegotiate_pending(tls.get()) == 0) {
+        note_success();
+      } else if (again ? ending != Io::ok || alert : result != 1 && !would_block(result)) {
+        note_failure();
+      } else {
+        handshake.result = Handshake::Result::timeout;
+        waiting = Clock::now() < deadline && inbox.size() < max_read_ahead;
+        if (waiting && !progressed) waiting = co_await ready(descriptor, Interest::read, deadline);
+      }
+    }
+    Handshake finished = std::exchange(handshake, {});
+    co_return finished;
+  }
+};
+
+Connection::Connection(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Connection::Connection(Connection&& other) noexcept = default;
+Connection& Connection::operator=(Connection&& other) noexcept = default;
+Connection::~Connection() = default;
+
+Task<Io> Connection::read(std::string& into, Deadline deadline) {
+  State& state = *state_;
+  while (state.inbox.empty() && state.ending == Io::ok) {
+    if (Clock::now() >= deadline) co_return Io::timeout;
+    if (!state.receive()) co_await ready(state.descriptor, Interest::read, deadline);
+  }
+  if (state.inbox.empty()) co_return state.ending;
+  into += state.inbox;
+  state.inbox.clear();
+  co_return Io::ok;
+}
+
+Task<Io> Connection::write(std::string_view bytes, Deadline deadline) {
+  State& state = *state_;
+  while (!bytes.empty()) {
+    if (state.tls) ERR_clear_error();
+    const ssize_t size = state.tls ? SSL_write(state.tls.get(), bytes.data(), static_cast<int>(bytes.size()))
+                                   : ::send(state.descriptor, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    if (size > 0) {
+      bytes.remove_prefix(size);
+      continue;
+    }
+    if (!state.would_block(size)) co_return Io::reset;
+    if (Clock::now() >= deadline) co_return Io::timeout;
+    const bool reading = state.ending == Io::ok && state.inbox.size() < max_read_ahead;
+    const Interest interest = reading ? Interest::either : Interest::write;
+    if (!reading || !state.receive()) co_await ready(state.descriptor, interest, deadline);
+  }
+  co_return Io::ok;
+}
+
+Task<bool> Connection::drained(Deadline deadline) {
+  for (auto pause = 20us; unread_by_peer(state_->descriptor).value_or(0) > 0; pause *= 2) {
+    if (Clock::now() >= deadline) co_return false;
+    co_await sleep_until(std::min(deadline, Clock::now() + pause));
+  }
+  co_return true;
+}
+
+void Connection::half_close() {
+  if (state_->tls) SSL_shutdown(state_->tls.get());
+  ::shutdown(state_->descriptor, SHUT_WR);
+}
+
+void Connection::close_gracefully() { state_->graceful = true; }
+
+Task<Handshake> Connection::start_tls(TlsClient& client, const TlsOffer& offer, Deadline deadline) {
+  State& state = *state_;
+  state.tls = client.start(offer);
+  if (!state.tls) {
+    state.handshake.result = Handshake::Result::not_offered;
+    co_return state.handshake;
+  }
+  state.recording = offer.subject;
+  SSL_set_fd(state.tls.get(), state.descriptor);
+  SSL_set_msg_callback(state.tls.get(), State::on_tls_message);
+  SSL_set_msg_callback_arg(state.tls.get(), &state);
+  co_return co_await state.shake_hands(deadline);
+}
+
+Task<Handshake> Connection::renegotiate(Deadline deadline) {
+  State& state = *state_;
+  if (!state.tls || SSL_renegotiate(state.tls.get()) != 1) {
+    state.handshake.result = Handshake::Result::not_offered;
+    co_return state.handshake;
+  }
+  co_return co_await state.shake_hands(deadline);
+}
+
+std::uint16_t Connection::local_port() const { return bound_port(state_->descriptor); }
+
+Task<Dialled> dial(const Endpoint& endpoint, Lease lease, Deadline deadline) {
+  Dialled result;
+  for (const auto& address : endpoint.addresses()) {
+    sockaddr_in four{.sin_family = AF_INET, .sin_port = htons(endpoint.url().port)};
+    const sockaddr_in6 six{.sin6_family = AF_INET6, .sin6_port = four.sin_port, .sin6_addr = in6addr_loopback};
+    const bool is_four = ::inet_pton(AF_INET, address.c_str(), &four.sin_addr) == 1;
+    auto state = std::make_unique<Connection::State>(open_socket(is_four ? AF_INET : AF_INET6));
+    const int started = is_four ? ::connect(state->descriptor, reinterpret_cast<const sockaddr*>(&four), sizeof four)
+                                : ::connect(state->descriptor, reinterpret_cast<const sockaddr*>(&six), sizeof six);
+    int error = started == 0 ? 0 : errno;
+    if (error == EINPROGRESS) {
+      pollfd connected{.fd = state->descriptor, .events = POLLOUT};
+      bool settled = ::poll(&connected, 1, 0) == 1;
+      if (!settled) settled = co_await ready(state->descriptor, Interest::write, deadline);
+      socklen_t size = sizeof error;
+      ::getsockopt(state->descriptor, SOL_SOCKET, SO_ERROR, &error, &size);
+      if (!settled) error = ETIMEDOUT;
+    }
+    // A port in the ephemeral range with no listener can connect to itself.
+    if (error == 0 && bound_port(state->descriptor) == endpoint.url().port) error = ECONNREFUSED;
+    if (error == 0 || error == ECONNRESET || error == EPIPE) {
+      state->lease = std::move(lease);
+      result.connection.emplace(std::move(state));
+      result.failure = Io::ok;
+      break;
+    }
+    if (!result.problem.empty()) continue;
+    result.failure = error == ETIMEDOUT ? Io::timeout : Io::closed;
+    result.problem = std::strerror(error);
+  }
+  co_return result;
+}
+
+Listener::Listener(std::uint16_t port) : descriptor_(open_socket(AF_INET)) {
+  const int on = 1;
+  ::setsockopt(descriptor_, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  if (::bind(descriptor_, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
+      ::listen(descriptor_, SOMAXCONN) != 0) {
+    const int error = errno;
+    ::close(descriptor_);
+    fail("cannot listen on 127.0.0.1:{}: {}", port, std::strerror(error));
+  }
+  port_ = bound_port(descriptor_);
+}
+
+Listener::~Listener() { ::close(descriptor_); }
+
+Task<std::optional<Connection>> Listener::accept(Deadline deadline) {
+  for (bool waiting = true; waiting;) {
+    const int accepted = ::accept4(descriptor_, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (accepted >= 0) co_return Connection(std::make_unique<Connection::State>(accepted));
+    if (errno == EMFILE || errno == ENFILE) co_await sleep_until(Clock::now() + 10ms);
+    waiting = co_await ready(descriptor_, Interest::read, deadline);
+  }
+  co_return std::nullopt;
+}
+
+}  // namespace vulncheck::net

@@ -1,0 +1,97 @@
+#include "vulncheck/net/sockets.hpp"
+
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+
+namespace vulncheck::net {
+namespace {
+
+/// One socket, or with `dump` all that match.
+std::vector<inet_diag_msg> query(const inet_diag_req_v2& question, bool dump) {
+  const struct {
+    nlmsghdr header;
+    inet_diag_req_v2 body;
+  } request{{.nlmsg_len = sizeof(nlmsghdr) + sizeof(inet_diag_req_v2),
+             .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+             .nlmsg_flags = static_cast<std::uint16_t>(NLM_F_REQUEST | (dump ? NLM_F_DUMP : 0))},
+            question};
+  std::vector<inet_diag_msg> found;
+  const int channel = ::socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+  if (channel < 0) return found;
+  alignas(nlmsghdr) std::array<char, 32768> buffer;
+  for (bool more = ::send(channel, &request, sizeof request, 0) > 0; more;) {
+    auto size = ::recv(channel, buffer.data(), buffer.size(), 0);
+    more = dump && size > 0;
+    for (auto* message = reinterpret_cast<nlmsghdr*>(buffer.data()); NLMSG_OK(message, size);
+         message = NLMSG_NEXT(message, size)) {
+      if (message->nlmsg_type == SOCK_DIAG_BY_FAMILY) {
+        found.push_back(*static_cast<const inet_diag_msg*>(NLMSG_DATA(message)));
+      } else {
+        more = false;
+      }
+    }
+  }
+  ::close(channel);
+  return found;
+}
+
+void copy_address(const sockaddr_storage& from, __be32* address, __be16& port) {
+  if (from.ss_family == AF_INET) {
+    const auto& four = reinterpret_cast<const sockaddr_in&>(from);
+    *address = four.sin_addr.s_addr;
+    port = four.sin_port;
+  } else {
+    const auto& six = reinterpret_cast<const sockaddr_in6&>(from);
+    std::memcpy(address, &six.sin6_addr, sizeof six.sin6_addr);
+    port = six.sin6_port;
+  }
+}
+
+TcpSocket::State state_of(int kernel_state) {
+  if (kernel_state == TCP_LISTEN) return TcpSocket::State::listening;
+  if (kernel_state == TCP_ESTABLISHED) return TcpSocket::State::established;
+  return kernel_state == TCP_CLOSE_WAIT ? TcpSocket::State::close_wait : TcpSocket::State::other;
+}
+
+}  // namespace
+
+std::vector<TcpSocket> tcp_sockets() {
+  constexpr std::uint32_t live_states = ((2U << TCP_CLOSING) - 1) & ~(1U << TCP_TIME_WAIT | 1U << TCP_CLOSE);
+  std::vector<TcpSocket> sockets;
+  for (const std::uint8_t family : {AF_INET, AF_INET6}) {
+    const inet_diag_req_v2 question{.sdiag_family = family, .sdiag_protocol = IPPROTO_TCP, .idiag_states = live_states};
+    for (const auto& entry : query(question, true)) {
+      sockets.push_back(
+          {entry.idiag_inode, state_of(entry.idiag_state), ntohs(entry.id.idiag_sport), ntohs(entry.id.idiag_dport)});
+    }
+  }
+  return sockets;
+}
+
+std::optional<std::uint32_t> unread_by_peer(int descriptor) {
+  sockaddr_storage ours{};
+  sockaddr_storage theirs{};
+  socklen_t size = sizeof ours;
+  if (::getsockname(descriptor, reinterpret_cast<sockaddr*>(&ours), &size) != 0 ||
+      ::getpeername(descriptor, reinterpret_cast<sockaddr*>(&theirs), &size) != 0) {
+    return std::nullopt;
+  }
+  inet_diag_req_v2 question{.sdiag_family = static_cast<std::uint8_t>(ours.ss_family), .sdiag_protocol = IPPROTO_TCP};
+  copy_address(theirs, question.id.idiag_src, question.id.idiag_sport);
+  copy_address(ours, question.id.idiag_dst, question.id.idiag_dport);
+  question.id.idiag_cookie[0] = question.id.idiag_cookie[1] = INET_DIAG_NOCOOKIE;
+  const auto found = query(question, false);
+  // Without the exact socket, the kernel answers with the listener on its port.
+  if (found.empty() || found.front().idiag_state == TCP_LISTEN) return std::nullopt;
+  return found.front().idiag_rqueue;
+}
+
+}  // namespace vulncheck::net
