@@ -59,7 +59,7 @@ std::size_t closing_brace(std::string_view source) {
 
 /// Looks a name up in one table of each scope, innermost first.
 template <typename Table>
-const typename Table::mapped_type& look_up(const Scope& scope, const Table* Scope::*table, std::string_view name,
+const typename Table::mapped_type& look_up(const Scope& scope, const Table* Scope::* table, std::string_view name,
                                            std::string_view kind) {
   for (const Scope* level = &scope; level != nullptr; level = level->outer) {
     if (level->*table == nullptr) continue;
@@ -94,7 +94,8 @@ class Renderer {
   /// Returns how much of the source it used.
   std::size_t append_next(std::string& result, std::string_view source, const Scope& scope) {
     const char first = source[0];
-    if (first == '\n' || source.starts_with("\r\n")) return std::min(source.find_first_not_of("\r\n \t"), source.size());
+    if (first == '\n' || source.starts_with("\r\n"))
+      return std::min(source.find_first_not_of("\r\n \t"), source.size());
     if (first == '\\') return append_escape(result, source);
     if (source.starts_with("${")) {
       const auto end = closing_brace(source);

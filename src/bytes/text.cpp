@@ -149,7 +149,8 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& ca
   std::size_t best = std::max<std::size_t>(2, word.size() / 3);
   std::vector<std::string> nearest;
   for (const auto& candidate : candidates) {
-    const bool begins = word.size() >= 3 && same_ignoring_case(word, std::string_view(candidate).substr(0, word.size()));
+    const bool begins =
+        word.size() >= 3 && same_ignoring_case(word, std::string_view(candidate).substr(0, word.size()));
     const std::size_t distance = std::min(edit_distance(word, candidate), begins ? 2 : longest_word);
     if (distance < best) nearest.clear();
     best = std::min(best, distance);

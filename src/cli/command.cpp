@@ -125,8 +125,8 @@ Command& Command::flag(const std::string& name, bool& value, const std::string& 
   return *this;
 }
 
-Command& Command::option(const std::string& name, const std::string& word,
-                         std::function<void(const std::string&)> take, const std::string& help) {
+Command& Command::option(const std::string& name, const std::string& word, std::function<void(const std::string&)> take,
+                         const std::string& help) {
   const auto each = [take = std::move(take)](const CLI::results_t& values) {
     for (const auto& value : values) take(value);
     return true;

@@ -28,7 +28,8 @@ class Index {
 
   [[nodiscard]] std::vector<const KnownIssue*> of(const Row& row) const {
     std::vector<const KnownIssue*> found;
-    for (const auto& key : {bytes::lower(row.id), row.id == row.check ? "" : bytes::lower(row.check), std::string("*")}) {
+    for (const auto& key :
+         {bytes::lower(row.id), row.id == row.check ? "" : bytes::lower(row.check), std::string("*")}) {
       const auto entries = by_id_.find(key);
       if (entries == by_id_.end()) continue;
       for (const auto* known : entries->second) {

@@ -47,7 +47,8 @@ std::string link_of(std::string_view ref) {
   if (ref.starts_with("CWE-") && made_of(4, "0123456789")) {
     return "https://cwe.mitre.org/data/definitions/" + std::string(ref.substr(4)) + ".html";
   }
-  if (ref.starts_with("CVE-") && made_of(4, "0123456789-")) return "https://nvd.nist.gov/vuln/detail/" + std::string(ref);
+  if (ref.starts_with("CVE-") && made_of(4, "0123456789-"))
+    return "https://nvd.nist.gov/vuln/detail/" + std::string(ref);
   if (ref.starts_with("GHSA-") && made_of(5, "0123456789-abcdefghijklmnopqrstuvwxyz")) {
     return "https://github.com/advisories/" + std::string(ref);
   }

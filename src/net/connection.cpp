@@ -62,8 +62,8 @@ struct Connection::State {
   bool receive() {
     std::array<char, 16384> block;
     if (tls) ERR_clear_error();
-    const ssize_t size = tls ? SSL_read(tls.get(), block.data(), block.size())
-                             : ::recv(descriptor, block.data(), block.size(), 0);
+    const ssize_t size =
+        tls ? SSL_read(tls.get(), block.data(), block.size()) : ::recv(descriptor, block.data(), block.size(), 0);
     if (size > 0) {
       inbox.append(block.data(), size);
       return true;

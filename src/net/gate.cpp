@@ -104,7 +104,7 @@ std::filesystem::path default_ca_file() {
   const auto parent = runtime != nullptr && *runtime == '/' ? runtime : std::filesystem::temp_directory_path();
   const auto folder = parent / fmt::format("vuln-check-{}", ::geteuid());
   if (::mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) refuse(folder.string(), std::strerror(errno));
-  struct stat status {};
+  struct stat status{};
   if (::lstat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != ::geteuid() ||
       (status.st_mode & 077U) != 0) {
     refuse(folder.string(), "it must be a folder of yours with mode 0700; remove it, or pass --tls-ca");

@@ -13,9 +13,10 @@ TlsClient::TlsClient(const std::filesystem::path& ca_file, std::string host)
   SSL_CTX* context = context_.get();
   if (SSL_CTX_load_verify_file(context, ca_file.c_str()) != 1) {
     ERR_clear_error();
-    throw Refusal(fmt::format("refusing https without verification: no PEM certificate in {}; "
-                              "pass the server's certificate or its CA with --tls-ca",
-                              ca_file.string()));
+    throw Refusal(
+        fmt::format("refusing https without verification: no PEM certificate in {}; "
+                    "pass the server's certificate or its CA with --tls-ca",
+                    ca_file.string()));
   }
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
   // The file is the trust anchor even if it holds the server's own certificate rather than a root.

@@ -23,7 +23,8 @@ struct Builder {
     if (auto* table = node.as_table()) {
       std::vector<std::pair<const toml::key*, toml::node*>> entries;
       for (auto&& [name, child] : *table) entries.emplace_back(&name, &child);
-      std::ranges::sort(entries, [](auto left, auto right) { return left.first->source().begin < right.first->source().begin; });
+      std::ranges::sort(entries,
+                        [](auto left, auto right) { return left.first->source().begin < right.first->source().begin; });
       value.children_.reserve(entries.size());
       for (const auto& [name, child] : entries) value.children_.push_back(build(*child, name->str(), depth + 1));
     } else if (auto* list = node.as_array()) {
@@ -105,8 +106,10 @@ const std::vector<Value>& Value::entries() const {
 }
 
 std::size_t Value::one_of(const std::vector<std::string>& names) const {
-  const auto found = std::ranges::find_if(names, [&](const auto& name) { return bytes::same_ignoring_case(name, scalar()); });
-  if (found == names.end()) reject(fmt::format("'{}' is '{}', not one of {}", key_, scalar(), bytes::join(names, ", ")));
+  const auto found =
+      std::ranges::find_if(names, [&](const auto& name) { return bytes::same_ignoring_case(name, scalar()); });
+  if (found == names.end())
+    reject(fmt::format("'{}' is '{}', not one of {}", key_, scalar(), bytes::join(names, ", ")));
   return found - names.begin();
 }
 
@@ -133,7 +136,8 @@ void Value::allow_only(std::string_view keys) const {
 }
 
 Value parse(std::string_view text, const std::string& file) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) fail("{}:1: the file is UTF-16; save it as UTF-8", file);
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+    fail("{}:1: the file is UTF-16; save it as UTF-8", file);
   try {
     auto document = toml::parse(text);
     return Builder{std::make_shared<std::string>(file)}.build(document, "", 0);
