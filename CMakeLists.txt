@@ -27,11 +27,13 @@ include(src/cmake/modules.cmake)
 
 vulncheck_module(bytes PUBLIC fmt::fmt)
 vulncheck_module(model PUBLIC vc_bytes)
+vulncheck_module(report PUBLIC vc_model PRIVATE json mustache pugixml::pugixml)
+vulncheck_embed(vc_report report_page src/report/page *)
 vulncheck_module(tomlfile PUBLIC vc_bytes PRIVATE toml)
 vulncheck_module(net PUBLIC vc_bytes asio PRIVATE OpenSSL::SSL)
 vulncheck_module(process PUBLIC vc_model vc_net)
 
-vulncheck_module(cli PUBLIC vc_model PRIVATE vc_process vc_tomlfile CLI11::CLI11)
+vulncheck_module(cli PUBLIC vc_model PRIVATE vc_process vc_report vc_tomlfile CLI11::CLI11)
 target_compile_definitions(vc_cli PUBLIC VULNCHECK_VERSION="${PROJECT_VERSION}")
 
 add_executable(vuln-check src/main.cpp)

@@ -16,24 +16,40 @@ namespace {
 
 namespace fs = std::filesystem;
 
+using Producer = std::function<void(const Sink&)>;
+
+struct Closer {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+using File = std::unique_ptr<std::FILE, Closer>;
+
 /// Returns errno, or 0.
-int write_whole(const fs::path& path, const char* mode, std::string_view content) {
-  std::FILE* file = std::fopen(path.c_str(), mode);
-  if (file == nullptr) return errno;
-  const bool whole = content.empty() || std::fwrite(content.data(), 1, content.size(), file) == content.size();
-  const int error = whole ? 0 : errno;
-  return std::fclose(file) == 0 ? error : errno;
+int write_whole(const fs::path& path, const char* mode, const Producer& produce) {
+  File file(std::fopen(path.c_str(), mode));
+  if (!file) return errno;
+  int error = 0;
+  produce([&](std::string_view piece) {
+    if (error != 0 || piece.empty()) return;
+    if (std::fwrite(piece.data(), 1, piece.size(), file.get()) != piece.size()) error = errno;
+  });
+  return std::fclose(file.release()) == 0 ? error : errno;
 }
 
 /// Returns errno, or 0.
-int replace_whole(const fs::path& path, std::string_view content) {
+int replace_whole(const fs::path& path, const Producer& produce) {
   std::error_code error;
   // Through a link, it is the file behind it that gets replaced.
   const fs::path target = fs::weakly_canonical(fs::absolute(path), error);
   if (!error) fs::create_directories(target.parent_path(), error);
   if (error) return error.value();
   const fs::path draft = fmt::format("{}.{}.tmp", target.string(), ::getpid());
-  int number = write_whole(draft, "wbxe", content);
+  int number = 0;
+  try {
+    number = write_whole(draft, "wbxe", produce);
+  } catch (...) {
+    fs::remove(draft, error);
+    throw;
+  }
   if (const auto old = fs::status(target, error); fs::exists(old)) fs::permissions(draft, old.permissions(), error);
   if (number == 0 && std::rename(draft.c_str(), target.c_str()) != 0) number = errno;
   if (number != 0) fs::remove(draft, error);
@@ -43,8 +59,7 @@ int replace_whole(const fs::path& path, std::string_view content) {
 }  // namespace
 
 std::string read_file(const fs::path& path, std::size_t max_bytes) {
-  const auto close = [](std::FILE* open) { std::fclose(open); };
-  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rbe"));
+  const File file(std::fopen(path.c_str(), "rbe"));
   if (!file) fail("cannot read {}: {}", path.string(), std::strerror(errno));
   std::string content;
   std::array<char, 16384> block;
@@ -57,9 +72,13 @@ std::string read_file(const fs::path& path, std::size_t max_bytes) {
 }
 
 void write_file(const fs::path& path, std::string_view content) {
+  stream_file(path, [&](const Sink& sink) { sink(content); });
+}
+
+void stream_file(const fs::path& path, const Producer& produce) {
   std::error_code ignored;
   // A device or pipe, such as /dev/stdout, must be written to, not replaced.
-  const int error = fs::is_other(path, ignored) ? write_whole(path, "wbe", content) : replace_whole(path, content);
+  const int error = fs::is_other(path, ignored) ? write_whole(path, "wbe", produce) : replace_whole(path, produce);
   if (error != 0) fail("cannot write {}: {}", path.string(), std::strerror(error));
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "vulncheck/bytes/file.hpp"
 #include "vulncheck/cli/command.hpp"
 #include "vulncheck/model/run.hpp"
 
@@ -23,7 +24,11 @@ void add_output_options(Command& command, Outputs& outputs);
 /// A Run with its tool, version and start time filled in.
 [[nodiscard]] Run begin_run(const std::string& tool);
 
+/// Writes a file atomically, or standard output if the path is `-`.
+void write_output(const std::string& path, const std::function<void(const bytes::Sink&)>& produce);
+
 /// Prints the run, writes its markdown, JUnit, JSON and HTML, and gives its exit code.
+/// A report that cannot be written turns a clean run into `could_not_run`.
 [[nodiscard]] ExitCode publish(const Run& run, const Outputs& outputs);
 
 }  // namespace vulncheck::cli

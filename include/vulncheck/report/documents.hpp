@@ -1,0 +1,23 @@
+// The reports that stay on disk: markdown, JUnit XML and HTML.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "vulncheck/bytes/file.hpp"
+#include "vulncheck/model/run.hpp"
+
+namespace vulncheck::report {
+
+void write_markdown(const Run& run, const bytes::Sink& sink);
+/// Writes `[TOOL-]UTC[-N].md` in the folder, under a name that no other run has, and returns its path.
+std::filesystem::path save_markdown(const Run& run, const std::filesystem::path& folder);
+
+/// Replaces the run's suites in the file and keeps the others; writers of one file take turns.
+/// If the file held something other than JUnit XML, returns where that has been kept.
+std::optional<std::filesystem::path> merge_junit(const Run& run, const std::filesystem::path& file);
+
+/// One page that loads nothing else.
+void write_html(const Run& run, const bytes::Sink& sink);
+
+}  // namespace vulncheck::report

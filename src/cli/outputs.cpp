@@ -1,0 +1,110 @@
+#include "vulncheck/cli/outputs.hpp"
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "vulncheck/bytes/notation.hpp"
+#include "vulncheck/report/documents.hpp"
+#include "vulncheck/report/json.hpp"
+#include "vulncheck/report/terminal.hpp"
+
+namespace vulncheck::cli {
+namespace {
+
+/// What became of the reports. One that cannot be written does not stop the others.
+class Delivery {
+ public:
+  /// `write` returns the path that it wrote.
+  void attempt(std::string format, const std::function<std::string()>& write) {
+    try {
+      auto path = write();
+      if (path != "-") written_.emplace_back(std::move(format), std::move(path));
+    } catch (const std::exception& error) {
+      errors_.push_back(fmt::format("no {} report: {}", format, error.what()));
+    }
+  }
+
+  void remark(std::string text) { remarks_.push_back(std::move(text)); }
+  [[nodiscard]] bool complete() const { return errors_.empty(); }
+
+  void print_paths(const report::Terminal& terminal) const {
+    for (const auto& [format, path] : written_) report::print_labelled(terminal, format, path);
+  }
+
+  void print_troubles() const {
+    std::fflush(stdout);
+    for (const auto* messages : {&remarks_, &errors_}) {
+      for (const auto& message : *messages) fmt::print(stderr, "vuln-check: {}\n", bytes::printable(message));
+    }
+  }
+
+ private:
+  std::vector<std::pair<std::string, std::string>> written_;
+  std::vector<std::string> remarks_;
+  std::vector<std::string> errors_;
+};
+
+Delivery deliver(const Run& run, const Outputs& outputs) {
+  Delivery delivery;
+  const std::filesystem::path folder = outputs.folder;
+  if (!folder.empty()) delivery.attempt("markdown", [&] { return report::save_markdown(run, folder).string(); });
+  if (const auto junit = outputs.junit.value_or(folder.empty() ? "" : folder / "results.xml"); !junit.empty()) {
+    delivery.attempt("junit", [&] {
+      if (const auto aside = report::merge_junit(run, junit)) {
+        delivery.remark(fmt::format("{} was not JUnit XML; what it held is kept in {}", junit, aside->string()));
+      }
+      return std::string(junit);
+    });
+  }
+  const auto stream = [&](std::string format, const std::string& path, void (*write)(const Run&, const bytes::Sink&)) {
+    if (path.empty()) return;
+    delivery.attempt(std::move(format), [&] {
+      write_output(path, [&](const bytes::Sink& sink) { write(run, sink); });
+      return path;
+    });
+  };
+  stream("json", outputs.json, report::write_json);
+  stream("html", outputs.html, report::write_html);
+  return delivery;
+}
+
+}  // namespace
+
+void add_output_options(Command& command, Outputs& outputs) {
+  const auto take_junit = [&outputs](const std::string& file) { outputs.junit = file; };
+  command.heading("Reports")
+      .option("--out-dir", "DIR", outputs.folder, "For markdown and results.xml (bench/results/security); '' for none")
+      .option("--junit", "FILE", take_junit, "Merge the JUnit suites into this file instead; '' for none")
+      .option("--json", "FILE", outputs.json, "Write every row with its bytes; - for standard output")
+      .option("--html", "FILE", outputs.html, "Write one page with filters and transcripts")
+      .flag("--verbose", outputs.verbose, "List every row, and explain warnings too");
+}
+
+Run begin_run(const std::string& tool) { return {.tool = tool, .version = VULNCHECK_VERSION, .started = utc_now()}; }
+
+void write_output(const std::string& path, const std::function<void(const bytes::Sink&)>& produce) {
+  if (path != "-") return bytes::stream_file(path, produce);
+  produce([](std::string_view piece) { std::fwrite(piece.data(), 1, piece.size(), stdout); });
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    fail("cannot write to standard output: {}", std::strerror(errno));
+  }
+}
+
+ExitCode publish(const Run& run, const Outputs& outputs) {
+  // Files come first: a reader such as `head` can end this process as soon as it prints.
+  const auto delivery = deliver(run, outputs);
+  const bool stdout_taken = outputs.json == "-" || outputs.html == "-";
+  const auto terminal = report::terminal_on(stdout_taken ? stderr : stdout, outputs.verbose);
+  report::print_run(terminal, run);
+  delivery.print_paths(terminal);
+  const auto code = exit_code_of(run);
+  if (code == ExitCode::failed && run.tool == "probe" && !run.interrupted) {
+    report::print_labelled(terminal, "next",
+                           "--write-known vuln-check.toml accepts today's failures, so that only new ones fail");
+  }
+  delivery.print_troubles();
+  return code == ExitCode::clean && !delivery.complete() ? ExitCode::could_not_run : code;
+}
+
+}  // namespace vulncheck::cli

@@ -1,0 +1,58 @@
+#include "vulncheck/bytes/error.hpp"
+#include "vulncheck/cli/commands.hpp"
+#include "vulncheck/cli/outputs.hpp"
+#include "vulncheck/report/combine.hpp"
+#include "vulncheck/report/json.hpp"
+
+namespace vulncheck::cli {
+namespace {
+
+struct Arguments {
+  std::vector<std::string> files;
+  Outputs outputs;
+  bool by_outcome = false;
+};
+
+std::vector<report::NamedRun> read_all(const std::vector<std::string>& files) {
+  std::vector<report::NamedRun> runs;
+  runs.reserve(files.size());
+  for (const auto& file : files) runs.push_back({file, report::read_json(file)});
+  return runs;
+}
+
+ExitCode compare(const Arguments& arguments) {
+  if (arguments.files.size() < 2) fail("compare needs two or more reports, as --json writes them");
+  const auto runs = read_all(arguments.files);
+  const auto comparison = report::compare(runs, arguments.by_outcome);
+  const auto& json = arguments.outputs.json;
+  report::print_comparison(report::terminal_on(json == "-" ? stderr : stdout, arguments.outputs.verbose), runs,
+                           comparison);
+  if (!json.empty()) write_output(json, [&](const bytes::Sink& sink) { report::write_json(runs, comparison, sink); });
+  return comparison.differences.empty() ? ExitCode::clean : ExitCode::failed;
+}
+
+}  // namespace
+
+void add_report_commands(Command& root) {
+  const auto given = std::make_shared<Arguments>();
+  auto merge = root.subcommand("report", "Merge JSON reports, and show or convert the result");
+  merge.option("REPORT", "...", given->files, "Files that --json wrote")
+      .required()
+      .examples("  vuln-check report run.json --html run.html\n  vuln-check report shard-*.json --json run.json")
+      .action([given] {
+        const Run run = report::merged(read_all(given->files));
+        return publish(run, given->outputs);
+      });
+  add_output_options(merge, given->outputs);
+
+  root.subcommand("compare", "Show the rows that differ between versions or servers; exit 1 if any do")
+      .option("REPORT", "...", given->files, "Two or more files that --json wrote")
+      .required()
+      .flag("--outcomes", given->by_outcome, "Also rows with the same verdict and another outcome")
+      .option("--json", "FILE", given->outputs.json, "Write the differences; - for standard output")
+      .flag("--verbose", given->outputs.verbose, "A line for every variant")
+      .examples("  vuln-check compare before.json after.json")
+      .action([given] { return compare(*given); });
+}
+
+}  // namespace vulncheck::cli

@@ -1,0 +1,130 @@
+#include <kainjow/mustache.hpp>
+#include <span>
+
+#include "vulncheck/bytes/notation.hpp"
+#include "vulncheck/report/documents.hpp"
+#include "vulncheck/report/findings.hpp"
+
+namespace vulncheck::embedded {
+std::span<const bytes::EmbeddedFile> report_page();
+}
+
+namespace vulncheck::report {
+namespace {
+
+using bytes::printable;
+using kainjow::mustache::data;
+using kainjow::mustache::list;
+using kainjow::mustache::object;
+
+std::string source_of(std::string_view name) {
+  for (const auto& file : embedded::report_page()) {
+    if (file.name == name) return std::string(file.text);
+  }
+  fail("the HTML report's {} is not built in", name);
+}
+
+/// A file of page/. Mustache escapes every value that it is given, except in triple braces.
+class Template {
+ public:
+  explicit Template(std::string_view name) : parsed_(source_of(name)) {}
+
+  std::string operator()(const object& values) { return parsed_.render(data(values)); }
+
+ private:
+  kainjow::mustache::mustache parsed_;
+};
+
+data pair_of(std::string_view name, std::string_view value) {
+  return object{{"name", printable(name)}, {"value", printable(value)}};
+}
+
+list counts_of(const Rows& rows) {
+  list counts;
+  for (const auto& [verdict, number] : tally(rows)) counts.push_back(pair_of(name_of(verdict), std::to_string(number)));
+  return counts;
+}
+
+data lane_values(const LaneRows& lane) {
+  list facts;
+  if (!lane.about.skipped.empty()) facts.push_back(pair_of("skipped", lane.about.skipped));
+  for (const auto& [name, value] : lane.about.learnt) facts.push_back(pair_of(name, value));
+  for (const auto& [check, reason] : lane.about.excluded) facts.push_back(pair_of(check, "left out: " + reason));
+  return object{{"lane", printable(lane.about.lane)},
+                {"url", printable(lane.about.url)},
+                {"counts", counts_of(lane.rows)},
+                {"facts", facts}};
+}
+
+object page_values(const Run& run) {
+  list lanes;
+  for (const auto& lane : by_lane(run)) lanes.push_back(lane_values(lane));
+  list notes;
+  for (const auto& note : run.notes) notes.emplace_back(printable(note));
+  std::vector<std::string> about{size_of(run), run.started, run.suite.empty() ? "" : "suite " + run.suite,
+                                 run.tier.empty() ? "" : "tier " + run.tier, run.strict ? "strict" : ""};
+  std::erase(about, "");
+  const auto code = exit_code_of(run);
+  return {{"tool", printable(run.tool)},
+          {"version", printable(run.version)},
+          {"result", code == ExitCode::failed  ? "Failed"
+                     : code == ExitCode::clean ? "Passed"
+                                               : "Incomplete"},
+          {"interrupted", run.interrupted},
+          {"about", printable(bytes::join(about, " · "))},
+          {"counts", counts_of(rows_of(run))},
+          {"lanes", lanes},
+          {"notes", notes},
+          {"style", source_of("page.css")},
+          {"script", source_of("page.js")}};
+}
+
+object check_values(const Rows& check) {
+  const Row& worst = *check.front();
+  list refs;
+  for (const auto& ref : worst.refs) {
+    const auto link = printable(link_of(ref));
+    refs.emplace_back(object{{"ref", printable(ref)}, {"link", link.empty() ? data(false) : data(link)}});
+  }
+  return {{"check", printable(worst.check)},
+          {"title", printable(worst.title)},
+          {"why", printable(bytes::replace_all(worst.why, "\n", " "))},
+          {"verdict", name_of(worst.verdict)},
+          {"severity", name_of(worst.severity)},
+          {"level", name_of(worst.level)},
+          {"counts", counts_of(check)},
+          {"refs", refs}};
+}
+
+object row_values(const Run& run, const Row& row) {
+  list facts;
+  for (const auto& fact : explain(run, {&row}, in_full)) {
+    // The check's own heading has these.
+    if (fact.label == "why" || fact.label == "see") continue;
+    facts.emplace_back(object{
+        {"label", fact.label}, {"text", bytes::join(fact.lines, "\n")}, {"code", fact.kind != Fact::Kind::prose}});
+  }
+  return {{"id", printable(row.id)},
+          {"variant", variant_of(row)},
+          {"lane", printable(row.lane)},
+          {"verdict", name_of(row.verdict)},
+          {"severity", name_of(row.severity)},
+          {"detail", printable(row.detail)},
+          {"facts", facts}};
+}
+
+}  // namespace
+
+void write_html(const Run& run, const bytes::Sink& sink) {
+  sink(Template("page.mustache")(page_values(run)));
+  Template check_start("check.mustache");
+  Template whole_row("row.mustache");
+  for (const auto& check : by_check(rows_of(run))) {
+    sink(check_start(check_values(check)));
+    for (const Row* row : check) sink(whole_row(row_values(run, *row)));
+    sink("</details>\n");
+  }
+  sink("</main>\n</body>\n</html>\n");
+}
+
+}  // namespace vulncheck::report

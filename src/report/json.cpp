@@ -1,0 +1,319 @@
+#include "vulncheck/report/json.hpp"
+
+#include <cmath>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <type_traits>
+#include <utility>
+
+#include "vulncheck/bytes/notation.hpp"
+
+namespace vulncheck::report {
+namespace {
+
+using nlohmann::json;
+
+constexpr std::string_view schema = "vuln-check-run-v1";
+constexpr int max_depth = 32;
+
+enum class Presence {
+  required,  ///< Always written; a report without it is refused.
+  usual,     ///< Always written.
+  if_set,    ///< Written unless empty.
+};
+
+template <typename Value, typename Struct>
+concept Is = std::same_as<std::remove_const_t<Value>, Struct>;
+
+// Each `fields` lists one object's keys once, for both the Writer and the Reader.
+
+void fields(Is<CanaryResult> auto& canary, auto& field) {
+  field("alive", canary.alive, Presence::required);
+  field("seconds", canary.seconds);
+  field("outcome", canary.outcome);
+}
+
+void fields(Is<ProcessUsage> auto& usage, auto& field) {
+  field("processes", usage.processes);
+  field("descriptors", usage.descriptors);
+  field("established", usage.established);
+  field("close_wait", usage.close_wait);
+  field("threads", usage.threads);
+  field("rss_kib", usage.rss_kib);
+  field("hwm_kib", usage.hwm_kib);
+  field("cpu_ticks", usage.cpu_ticks);
+}
+
+void fields(Is<Observation> auto& proc, auto& field) {
+  field("before", proc.before);
+  field("after", proc.after);
+  field("residual", proc.residual);
+}
+
+void fields(Is<Row> auto& row, auto& field) {
+  field("id", row.id, Presence::required);
+  field("check", row.check, Presence::required);
+  field("lane", row.lane, Presence::required);
+  field("verdict", row.verdict, Presence::required);
+  field("oracle", row.oracle);
+  field("level", row.level);
+  field("severity", row.severity);
+  field("title", row.title);
+  field("why", row.why);
+  field("refs", row.refs);
+  field("outcome", row.outcome);
+  field("expected", row.expected, Presence::if_set);
+  field("detail", row.detail);
+  field("seconds", row.seconds);
+  field("ran", row.ran);
+  field("sent", row.sent, row.ran ? Presence::usual : Presence::if_set);
+  field("received", row.received, row.ran ? Presence::usual : Presence::if_set);
+  field("frames", row.frames, Presence::if_set);
+  field("server_output", row.server_output, Presence::if_set);
+  field("issue", row.issue, Presence::if_set);
+  field("canary", row.canary);
+  field("proc", row.proc);
+}
+
+void fields(Is<Exclusion> auto& exclusion, auto& field) {
+  field("check", exclusion.check, Presence::required);
+  field("reason", exclusion.reason);
+}
+
+void fields(Is<LaneReport> auto& lane, auto& field) {
+  field("lane", lane.lane, Presence::required);
+  field("url", lane.url);
+  field("skipped", lane.skipped, Presence::if_set);
+  field("learnt", lane.learnt);
+  field("excluded", lane.excluded);
+}
+
+void fields(Is<Connections> auto& connections, auto& field) {
+  field("total", connections.total);
+  field("peak", connections.peak);
+  field("canaries", connections.canaries);
+}
+
+/// All but the rows, which are written and read one at a time.
+void fields(Is<Run> auto& run, auto& field) {
+  field("tool", run.tool);
+  field("version", run.version);
+  field("started", run.started);
+  field("seconds", run.seconds);
+  field("tier", run.tier);
+  field("suite", run.suite);
+  field("strict", run.strict);
+  field("interrupted", run.interrupted);
+  field("arguments", run.arguments);
+  field("server_command", run.server_command);
+  field("connections", run.connections);
+  field("lanes", run.lanes);
+  field("notes", run.notes);
+}
+
+using Learnt = decltype(LaneReport::learnt);
+
+/// Appends `"key": value` pairs to a text.
+class Writer {
+ public:
+  explicit Writer(std::string& text, std::string_view gap = ", ") : text_(text), gap_(gap) {}
+
+  template <typename Value>
+  void operator()(std::string_view key, const Value& value, Presence presence = Presence::usual) {
+    if constexpr (requires { value.empty(); }) {
+      if (presence == Presence::if_set && value.empty()) return;
+    }
+    text_.append(std::exchange(first_, false) ? "" : gap_).append("\"").append(key).append("\": ");
+    put(value);
+  }
+
+  template <typename Value>
+  void operator()(std::string_view key, const std::optional<Value>& value) {
+    if (value) (*this)(key, *value);
+  }
+
+  template <typename Value>
+  void put(const Value& value) {
+    if constexpr (std::is_enum_v<Value>) {
+      text_.append("\"").append(name_of(value)).append("\"");
+    } else if constexpr (std::is_arithmetic_v<Value>) {
+      text_ += fmt::format("{}", value);
+    } else {
+      Writer inner(text_ += '{');
+      fields(value, inner);
+      text_ += '}';
+    }
+  }
+
+ private:
+  void put(double seconds) { text_ += fmt::format("{}", std::isfinite(seconds) ? std::round(seconds * 1e6) / 1e6 : 0); }
+  void put(const std::string& text) { text_ += json_string(text); }
+
+  void put(const Learnt& learnt) {
+    std::vector<std::string> pairs;
+    for (const auto& [key, value] : learnt) pairs.push_back(json_string(key) + ": " + json_string(value));
+    text_.append("{").append(bytes::join(pairs, ", ")).append("}");
+  }
+
+  template <typename Item>
+  void put(const std::vector<Item>& items) {
+    text_ += '[';
+    for (const auto& item : items) {
+      if (&item != items.data()) text_ += ", ";
+      put(item);
+    }
+    text_ += ']';
+  }
+
+  std::string& text_;
+  std::string_view gap_;
+  bool first_ = true;
+};
+
+/// One JSON value, and the way to it for an error message.
+class Reader {
+ public:
+  Reader(const json& value, std::string place) : value_(value), place_(std::move(place)) {}
+
+  template <typename Value>
+  void operator()(const char* key, Value& value, Presence presence = Presence::usual) const {
+    const auto found = value_.find(key);
+    if (found != value_.end() && !found->is_null()) return Reader(*found, inside(key)).take(value);
+    if (presence == Presence::required) fail("{} is missing", inside(key));
+  }
+
+  template <typename Value>
+  void take(Value& value) const {
+    if constexpr (std::is_enum_v<Value>) {
+      const auto known = value_.is_string() ? named<Value>(value_.get<std::string>()) : std::nullopt;
+      if (!known) reject("one of " + bytes::join(names_of<Value>(), ", "));
+      value = *known;
+    } else if constexpr (std::is_integral_v<Value>) {
+      const bool fits = value_.is_number_unsigned()
+                            ? std::in_range<Value>(value_.get<std::uint64_t>())
+                            : value_.is_number_integer() && std::in_range<Value>(value_.get<std::int64_t>());
+      if (!fits) reject("a count");
+      value = value_.get<Value>();
+    } else {
+      if (!value_.is_object()) reject("an object");
+      fields(value, *this);
+    }
+  }
+
+ private:
+  void take(bool& flag) const {
+    if (!value_.is_boolean()) reject("true or false");
+    flag = value_.get<bool>();
+  }
+
+  void take(double& seconds) const {
+    if (!value_.is_number() || value_.get<double>() < 0 || value_.get<double>() > 1e12) reject("a number of seconds");
+    seconds = value_.get<double>();
+  }
+
+  void take(std::string& text) const {
+    if (!value_.is_string()) reject("a string");
+    text = value_.get<std::string>();
+  }
+
+  void take(Learnt& learnt) const {
+    if (!value_.is_object()) reject("an object");
+    for (auto item = value_.begin(); item != value_.end(); ++item) {
+      Reader(*item, inside(item.key())).take(learnt[item.key()]);
+    }
+  }
+
+  template <typename Item>
+  void take(std::optional<Item>& item) const {
+    take(item.emplace());
+  }
+
+  template <typename Item>
+  void take(std::vector<Item>& items) const {
+    if (!value_.is_array()) reject("a list");
+    for (const auto& item : value_) {
+      const Reader reader(item, fmt::format("{}[{}]", place_, items.size()));
+      reader.take(items.emplace_back());
+    }
+  }
+
+  [[nodiscard]] std::string inside(std::string_view key) const {
+    return (place_.empty() ? "" : place_ + ".").append(key);
+  }
+
+  [[noreturn]] void reject(std::string_view expected) const {
+    fail("{}: expected {}, found {}", place_, expected,
+         value_.is_structured() ? std::string(value_.is_array() ? "a list" : "an object")
+                                : bytes::excerpt(value_.dump(), 60));
+  }
+
+  const json& value_;
+  std::string place_;
+};
+
+Row row_from(const json& value, std::size_t index) {
+  Row row;
+  Reader(value, fmt::format("rows[{}]", index)).take(row);
+  if (!value.contains("oracle")) row.oracle = row.verdict;
+  if (!value.contains("ran")) row.ran = value.contains("sent") || value.contains("received");
+  return row;
+}
+
+Run run_from(std::string_view text) {
+  Run run;
+  bool in_rows = false;
+  // Each row is converted and dropped as it ends, so the document is never in memory as a whole.
+  const json::parser_callback_t on_event = [&](int depth, json::parse_event_t event, json& parsed) {
+    using enum json::parse_event_t;
+    if (depth > max_depth) fail("values nest more than {} deep", max_depth);
+    if (depth == 1 && event == key) in_rows = parsed == "rows";
+    if (!in_rows || depth != 2 || event == key || event == object_start || event == array_start) return true;
+    run.rows.push_back(row_from(parsed, run.rows.size()));
+    return false;
+  };
+  const json document = json::parse(text.begin(), text.end(), on_event);
+  if (!document.contains("schema") || document["schema"] != std::string(schema)) {
+    fail(R"(not a report: "schema" must be "{}", as --json writes it)", schema);
+  }
+  if (!document.contains("rows") || !document["rows"].is_array()) fail("rows: expected a list");
+  Reader(document, "").take(run);
+  return run;
+}
+
+}  // namespace
+
+std::string json_string(std::string_view text) {
+  return json(std::string(text)).dump(-1, ' ', true, json::error_handler_t::replace);
+}
+
+void write_json(const Run& run, const bytes::Sink& sink) {
+  std::string text = "{";
+  Writer head(text, ",\n ");
+  head("schema", std::string(schema));
+  fields(run, head);
+  sink(text += ",\n \"rows\": [");
+  for (const auto& row : run.rows) {
+    text = &row == run.rows.data() ? "\n  " : ",\n  ";
+    Writer(text).put(row);
+    sink(text);
+  }
+  sink("\n ]}\n");
+}
+
+Run parse_json(std::string_view text, const std::string& name) {
+  try {
+    return run_from(text);
+  } catch (const Error& error) {
+    fail("{}: {}", name, error.what());
+  } catch (const json::exception& error) {
+    // The message begins with the exception's own name in brackets, and may end with a long token.
+    const std::string_view message = error.what();
+    fail("{}: not JSON: {}", name, bytes::printable(message.substr(message.find("] ") + 2, 240)));
+  }
+}
+
+Run read_json(const std::filesystem::path& file) {
+  return parse_json(bytes::read_file(file, max_report_size), file.string());
+}
+
+}  // namespace vulncheck::report
