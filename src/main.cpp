@@ -4,5 +4,6 @@ int main(int argc, char** argv) {
   using namespace vulncheck::cli;
   Command root("Finds where an HTTP server or client breaks the protocol, with the bytes to prove it.",
                VULNCHECK_VERSION);
+  add_report_commands(root);
   return root.execute({argv + 1, argv + argc});
 }

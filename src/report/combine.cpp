@@ -33,7 +33,8 @@ void add_lane(std::vector<LaneReport>& lanes, const LaneReport& lane) {
   if (lane.skipped.empty()) same->skipped.clear();
   same->learnt.insert(lane.learnt.begin(), lane.learnt.end());
   for (const auto& exclusion : lane.excluded) {
-    if (std::ranges::count(same->excluded, exclusion.check, &Exclusion::check) == 0) same->excluded.push_back(exclusion);
+    if (std::ranges::count(same->excluded, exclusion.check, &Exclusion::check) == 0)
+      same->excluded.push_back(exclusion);
   }
 }
 
@@ -186,9 +187,10 @@ Run merged(std::vector<NamedRun> parts) {
     }
     add_heading(whole, part);
     if (settings_of(part) == settings_of(whole)) continue;
-    whole.notes.push_back(fmt::format("{} ran with another version, target or options than {}, whose rerun commands "
-                                      "are shown; `compare` sets different runs side by side",
-                                      name, parts.front().name));
+    whole.notes.push_back(
+        fmt::format("{} ran with another version, target or options than {}, whose rerun commands "
+                    "are shown; `compare` sets different runs side by side",
+                    name, parts.front().name));
   }
   if (parts.size() == 1) {
     whole.rows = std::move(rows.front());

@@ -6,5 +6,6 @@
 namespace vulncheck::cli {
 
 void add_fixture_command(Command& root);
+void add_report_commands(Command& root);
 
 }  // namespace vulncheck::cli
