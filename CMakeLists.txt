@@ -30,6 +30,7 @@ vulncheck_module(model PUBLIC vc_bytes)
 vulncheck_module(report PUBLIC vc_model PRIVATE json mustache pugixml::pugixml)
 vulncheck_embed(vc_report report_page src/report/page *)
 vulncheck_module(tomlfile PUBLIC vc_bytes PRIVATE toml)
+vulncheck_module(corpus PUBLIC vc_model vc_tomlfile)
 vulncheck_module(net PUBLIC vc_bytes asio PRIVATE OpenSSL::SSL)
 vulncheck_module(process PUBLIC vc_model vc_net)
 
