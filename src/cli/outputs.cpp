@@ -72,12 +72,21 @@ Delivery deliver(const Run& run, const Outputs& outputs) {
 }  // namespace
 
 void add_output_options(Command& command, Outputs& outputs) {
-  const auto take_junit = [&outputs](const std::string& file) { outputs.junit = file; };
+  const auto take_junit = [&outputs](const std::string& file) {
+    if (file == "-") fail("--junit takes a file to merge into, not standard output");
+    outputs.junit = file;
+  };
+  const auto take_stream = [&outputs](std::string& path) {
+    return [&outputs, &path](const std::string& given) {
+      path = given;
+      if (outputs.json == "-" && outputs.html == "-") fail("only one of --json and --html can be standard output");
+    };
+  };
   command.heading("Reports")
       .option("--out-dir", "DIR", outputs.folder, "For markdown and results.xml (bench/results/security); '' for none")
       .option("--junit", "FILE", take_junit, "Merge the JUnit suites into this file instead; '' for none")
-      .option("--json", "FILE", outputs.json, "Write every row with its bytes; - for standard output")
-      .option("--html", "FILE", outputs.html, "Write one page with filters and transcripts")
+      .option("--json", "FILE", take_stream(outputs.json), "Write every row with its bytes; - for standard output")
+      .option("--html", "FILE", take_stream(outputs.html), "Write one page with filters and transcripts")
       .flag("--verbose", outputs.verbose, "List every row, and explain warnings too");
 }
 
@@ -100,8 +109,9 @@ ExitCode publish(const Run& run, const Outputs& outputs) {
   delivery.print_paths(terminal);
   const auto code = exit_code_of(run);
   if (code == ExitCode::failed && run.tool == "probe" && !run.interrupted) {
-    report::print_labelled(terminal, "next",
-                           "--write-known vuln-check.toml accepts today's failures, so that only new ones fail");
+    report::print_labelled(
+        terminal, "next",
+        "probe with --write-known vuln-check.toml to accept today's failures and fail only on new ones");
   }
   delivery.print_troubles();
   return code == ExitCode::clean && !delivery.complete() ? ExitCode::could_not_run : code;

@@ -61,12 +61,15 @@ object page_values(const Run& run) {
   for (const auto& lane : by_lane(run)) lanes.push_back(lane_values(lane));
   list notes;
   for (const auto& note : run.notes) notes.emplace_back(printable(note));
-  std::vector<std::string> about{size_of(run), run.started, run.suite.empty() ? "" : "suite " + run.suite,
-                                 run.tier.empty() ? "" : "tier " + run.tier, run.strict ? "strict" : ""};
+  std::vector<std::string> about{size_of(run),
+                                 run.started,
+                                 run.suite.empty() ? "" : "suite " + run.suite,
+                                 run.tier.empty() ? "" : "tier " + run.tier,
+                                 run.strict ? "strict" : "",
+                                 run.version.empty() ? "" : "version " + run.version};
   std::erase(about, "");
   const auto code = exit_code_of(run);
   return {{"tool", printable(run.tool)},
-          {"version", printable(run.version)},
           {"result", code == ExitCode::failed  ? "Failed"
                      : code == ExitCode::clean ? "Passed"
                                                : "Incomplete"},

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cerrno>
 #include <cstring>
 
@@ -18,8 +19,14 @@ namespace fs = std::filesystem;
 std::string escaped(std::string_view text) {
   constexpr std::string_view markup = "\\`*_[]|~$#";
   std::string result;
-  for (const char letter : bytes::printable(text)) {
-    if (letter == '<' || letter == '>' || letter == '&') {
+  const auto shown = bytes::printable(text);
+  const auto in_word = [&](std::size_t at) { return std::isalnum(static_cast<unsigned char>(shown[at])) != 0; };
+  for (std::size_t at = 0; at < shown.size(); ++at) {
+    const char letter = shown[at];
+    // An underscore inside a word is no markup, and ids stay searchable without the backslash.
+    if (letter == '_' && at > 0 && in_word(at - 1) && in_word(at + 1)) {
+      result += letter;
+    } else if (letter == '<' || letter == '>' || letter == '&') {
       result += letter == '<' ? "&lt;" : letter == '>' ? "&gt;" : "&amp;";
     } else {
       result.append(markup.find(letter) != std::string_view::npos ? "\\" : "").push_back(letter);

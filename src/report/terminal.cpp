@@ -192,7 +192,7 @@ Table table_of(const Terminal& terminal, const Run& run, const Rows& rows) {
   }
   table.add_reasons(unreached);
   table.add_count(known, "recorded as known issues");
-  table.add_count(passed, "--verbose lists them");
+  table.add_count(passed, "listed with --verbose");
   table.add_reasons(skipped);
   return table;
 }
