@@ -33,8 +33,11 @@ vulncheck_module(tomlfile PUBLIC vc_bytes PRIVATE toml)
 vulncheck_module(corpus PUBLIC vc_model vc_tomlfile)
 vulncheck_module(net PUBLIC vc_bytes asio PRIVATE OpenSSL::SSL)
 vulncheck_module(process PUBLIC vc_model vc_net)
+vulncheck_module(adapter PUBLIC vc_process json PRIVATE vc_corpus brotli_encoder mustache ZLIB::ZLIB zstandard)
+vulncheck_embed(vc_adapter client_cases src/cases/client *.toml)
+vulncheck_embed(vc_adapter execution_page src/adapter/page *.mustache)
 
-vulncheck_module(cli PUBLIC vc_model PRIVATE vc_process vc_report vc_tomlfile CLI11::CLI11)
+vulncheck_module(cli PUBLIC vc_model vc_adapter PRIVATE vc_process vc_report vc_tomlfile CLI11::CLI11)
 target_compile_definitions(vc_cli PUBLIC VULNCHECK_VERSION="${PROJECT_VERSION}")
 
 add_executable(vuln-check src/main.cpp)

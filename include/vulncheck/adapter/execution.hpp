@@ -74,6 +74,7 @@ struct Execution {
   std::vector<std::string> selected_tags;
   std::string started = utc_now();
   double elapsed_ms = 0;
+  bool require_all = true;            ///< Whether a missing case counts against the run.
   std::optional<ProcessLog> process;  ///< Unset when the observations came from a file.
   std::vector<CaseResult> results;    ///< Every selected case, in corpus order.
   std::vector<RowProblem> problems;   ///< At most max_problems of each fault.
@@ -93,6 +94,21 @@ void add_problem(Execution& execution, RowProblem problem);
 /// "712 cases: 700 passed, 12 failed (3 known)"
 [[nodiscard]] std::string summary(const Execution& execution);
 
+struct Score {
+  Level requirement = Level::must;
+  std::size_t passed = 0;
+  std::size_t observed = 0;  ///< Cases that are neither missing nor unsupported.
+  std::size_t total = 0;
+};
+/// For each requirement class that has cases.
+[[nodiscard]] std::vector<Score> scores_of(const Execution& execution);
+
+inline constexpr std::array percentiles{50, 90, 95, 99, 100};
+/// Milliseconds at each of those percentiles, by nearest rank; empty if no case was timed.
+[[nodiscard]] std::vector<double> latencies_of(const Execution& execution);
+/// The cases that failed, crashed or had an invalid row: new ones first, and among them by requirement class.
+[[nodiscard]] std::vector<const CaseResult*> failures_of(const Execution& execution);
+
 /// Whether `tags` has each of `wanted`.
 [[nodiscard]] bool has_all(const std::vector<std::string>& tags, const std::vector<std::string>& wanted);
 /// Throws the Error for tags that select nothing, with a hint from all the tags that there are.
@@ -101,6 +117,8 @@ void add_problem(Execution& execution, RowProblem problem);
 [[nodiscard]] std::string to_json(const Execution& execution);
 /// Reads a report of any of the three kinds. `source` names it in errors.
 [[nodiscard]] Execution execution_from_json(std::string_view text, const std::string& source);
+/// The counts, scores and latencies of several runs.
+[[nodiscard]] std::string benchmark_json(const std::vector<Execution>& executions);
 [[nodiscard]] std::string to_html(const Execution& execution);
 [[nodiscard]] std::string to_markdown(const Execution& execution);
 

@@ -52,5 +52,7 @@ struct SeenResponse {
 [[nodiscard]] std::vector<SeenResponse> responses_in(const Json& row);
 /// One line for a report, in byte notation and bounded.
 [[nodiscard]] std::string describe(const SeenResponse& response);
+/// The member `message` of an observation, printable and bounded; empty if there is none.
+[[nodiscard]] std::string message_in(const Json& row);
 
 }  // namespace vulncheck::adapter

@@ -16,6 +16,7 @@ struct ExecutionOptions {
   bool exit_zero = false;
   double deadline = 120;  ///< Seconds for the whole process.
   std::string output;
+  bool summary_only = false;  ///< Without --output, standard output gets the summary instead of the JSON.
   std::string html_output;
   std::string markdown_output;
   std::string json;  ///< In the probe's format.
@@ -27,6 +28,11 @@ struct ExecutionOptions {
 /// --tag, --exit-zero, --deadline, --output, --html-output, --markdown-output, --json, --junit, --config and
 /// --write-known.
 void add_execution_options(Command& command, ExecutionOptions& options);
+
+/// --tag alone.
+void add_tag_option(Command& command, std::vector<std::string>& tags);
+/// The options of add_execution_options that suit a file of observations: all but --deadline and --json.
+void add_judging_options(Command& command, ExecutionOptions& options);
 
 /// Applies known issues, writes the reports (the JSON to standard output without --output) and a summary to standard
 /// error. Exit code 3 if the process never started, else 1 unless the execution succeeded; --exit-zero makes both 0.
