@@ -37,11 +37,15 @@ vulncheck_module(adapter PUBLIC vc_process json PRIVATE vc_corpus brotli_encoder
 vulncheck_embed(vc_adapter client_cases src/cases/client *.toml)
 vulncheck_embed(vc_adapter execution_page src/adapter/page *.mustache)
 
-vulncheck_module(cli PUBLIC vc_model vc_adapter PRIVATE vc_process vc_report vc_tomlfile CLI11::CLI11)
+add_subdirectory(fixtures/server)
+
+vulncheck_module(cli PUBLIC vc_model vc_adapter PRIVATE vc_fixture vc_process vc_report vc_tomlfile CLI11::CLI11)
 target_compile_definitions(vc_cli PUBLIC VULNCHECK_VERSION="${PROJECT_VERSION}")
 
 add_executable(vuln-check src/main.cpp)
 target_link_libraries(vuln-check PRIVATE vc_cli)
+
+add_subdirectory(fixtures/adapters/curl)
 
 if(VULNCHECK_TESTS)
   enable_testing()

@@ -5,6 +5,7 @@ int main(int argc, char** argv) {
   using namespace vulncheck::cli;
   Command root("Finds where an HTTP server or client breaks the protocol, with the bytes to prove it.",
                VULNCHECK_VERSION);
+  add_fixture_command(root);
   add_report_commands(root);
   add_client_corpus_commands(root);
   return root.execute({argv + 1, argv + argc});
