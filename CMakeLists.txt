@@ -3,6 +3,7 @@ project(vuln-check VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Finds where an HTTP server or client breaks the protocol")
 
 option(VULNCHECK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(VULNCHECK_STATIC "Link one static binary" OFF)
 option(VULNCHECK_TESTS "Build the tests" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -44,6 +45,9 @@ target_compile_definitions(vc_cli PUBLIC VULNCHECK_VERSION="${PROJECT_VERSION}")
 
 add_executable(vuln-check src/main.cpp)
 target_link_libraries(vuln-check PRIVATE vc_cli)
+if(VULNCHECK_STATIC)
+  target_link_options(vuln-check PRIVATE -static -Wl,--gc-sections)
+endif()
 
 add_subdirectory(fixtures/adapters/curl)
 

@@ -1,6 +1,11 @@
 # Third-party libraries, each under one short target name.
+if(VULNCHECK_STATIC)
+  set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
+  set(OPENSSL_USE_STATIC_LIBS ON)
+  set(ZLIB_USE_STATIC_LIBS ON)
+endif()
+
 find_package(CLI11 REQUIRED)
-find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
 find_package(pugixml REQUIRED)
@@ -41,3 +46,23 @@ target_link_libraries(asio PUBLIC Threads::Threads)
 
 vulncheck_compile_once(toml "#define TOML_IMPLEMENTATION\n#include <toml++/toml.h>\n")
 target_compile_definitions(toml PUBLIC TOML_HEADER_ONLY=0)
+
+if(VULNCHECK_STATIC)
+  # Debian 12 has no libfmt.a, and fmt's header-only mode would cost five seconds in every file.
+  vulncheck_library(fmt_headers fmt/format-inl.h)
+  vulncheck_compile_once(fmt [[
+#include <fmt/format-inl.h>
+template char fmt::detail::decimal_point_impl<char>(locale_ref);
+template fmt::detail::thousands_sep_result<char> fmt::detail::thousands_sep_impl<char>(locale_ref);
+]])
+  add_library(fmt::fmt ALIAS fmt)
+  if(TARGET pugixml::static)
+    set_property(TARGET pugixml::pugixml PROPERTY INTERFACE_LINK_LIBRARIES pugixml::static)
+  endif()
+  set(CMAKE_FIND_LIBRARY_SUFFIXES .so .a)  # For the fixtures' own programs, which are not shipped.
+else()
+  find_package(fmt REQUIRED)
+endif()
+
+# When it optimises, g++ 12 inlines one half of Asio's frame allocator and then warns that the halves differ.
+target_compile_options(asio PUBLIC $<$<AND:$<CXX_COMPILER_ID:GNU>,$<CONFIG:Release>>:-Wno-mismatched-new-delete>)

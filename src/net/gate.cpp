@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <netdb.h>
+#include <nss.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -23,6 +24,8 @@ namespace {
 
 std::vector<std::string> resolve(const std::string& host) {
   if (host != "localhost") return {host};
+  // The hosts file alone: no query leaves the machine, and the static binary loads no plug-in of another glibc.
+  ::__nss_configure_lookup("hosts", "files");
   const addrinfo hints{.ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   std::vector<std::string> addresses;
