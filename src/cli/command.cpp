@@ -79,11 +79,29 @@ struct Command::Tree {
     return node.action();
   }
 
+  Outline outline(const CLI::App& app, const std::string& path) {
+    Outline whole{.path = path, .summary = app.get_description(), .examples = app.get_footer()};
+    whole.takes_words = nodes[&app].after_dashes != nullptr;
+    for (const auto* option : app.get_options()) {
+      if (option->get_group().empty()) continue;
+      const bool positional = option->get_positional();
+      whole.arguments.push_back({.name = option->get_name(),
+                                 .word = positional ? "" : std::string(bytes::trim(option->get_option_text())),
+                                 .help = option->get_description(),
+                                 .heading = option->get_group(),
+                                 .positional = positional});
+    }
+    for (const auto* sub : app.get_subcommands([](const CLI::App* any) { return !any->get_group().empty(); })) {
+      whole.commands.push_back(outline(*sub, path + " " + sub->get_name()));
+    }
+    return whole;
+  }
+
   /// A bare word is far more often a mistyped subcommand than a URL.
   static void reject_near_miss(CLI::App& app, const std::string& word, bool only_subcommands) {
     if (!is_positional(word) || word.find_first_of(":./[") != std::string::npos) return;
     std::vector<std::string> names;
-    for (const auto* sub : app.get_subcommands([](const CLI::App* /*any*/) { return true; })) {
+    for (const auto* sub : app.get_subcommands([](const CLI::App* any) { return !any->get_group().empty(); })) {
       names.push_back(sub->get_name());
     }
     const auto hint = bytes::suggestion(word, names);
@@ -117,6 +135,11 @@ Command& Command::heading(const std::string& title) {
 
 Command& Command::examples(const std::string& text) {
   app_->footer("Examples:\n" + text);
+  return *this;
+}
+
+Command& Command::hidden() {
+  app_->group("");
   return *this;
 }
 
@@ -191,6 +214,8 @@ Command& Command::action(Action run) {
   tree_->nodes[app_].action = std::move(run);
   return *this;
 }
+
+Outline Command::outline() const { return tree_->outline(*app_, app_->get_name()); }
 
 int Command::execute(std::vector<std::string> arguments) {
   try {

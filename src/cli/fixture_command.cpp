@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <fixture/server.hpp>
@@ -23,10 +24,17 @@ struct Arguments {
   double header_timeout = 10;
   double request_timeout = 60;
   std::string site_log;
+  int ballast_mib = 0;
 };
 
 std::chrono::milliseconds milliseconds(double seconds) {
   return std::chrono::round<std::chrono::milliseconds>(std::chrono::duration<double>(seconds));
+}
+
+void hold_ballast(std::size_t mebibytes) {
+  constexpr int touched = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE;
+  if (mebibytes == 0 || ::mmap(nullptr, mebibytes << 20U, PROT_READ | PROT_WRITE, touched, -1, 0) != MAP_FAILED) return;
+  fail("--ballast {}: there is not that much memory", mebibytes);
 }
 
 ExitCode run(const Arguments& arguments) {
@@ -53,6 +61,7 @@ ExitCode run(const Arguments& arguments) {
       .request_timeout = milliseconds(arguments.request_timeout),
       .site_log = arguments.site_log,
   };
+  hold_ballast(arguments.ballast_mib);
   return fixture::serve(options) == 0 ? ExitCode::clean : ExitCode::failed;
 }
 
@@ -73,6 +82,7 @@ void add_fixture_command(Command& root) {
       .option("--header-timeout", "S", given->header_timeout, 0.01, 3600, "For a head, and for a pause elsewhere")
       .option("--request-timeout", "S", given->request_timeout, 0.01, 3600, "For a whole request")
       .option("--site-log", "FILE", given->site_log, "Append the source line of each rejection")
+      .option("--ballast", "MIB", given->ballast_mib, 0, 1024, "Hold this much more memory, to breach a limit")
       .action([given] { return run(*given); });
 }
 

@@ -8,6 +8,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("VULN_CHECK", ROOT / "build/dev/vuln-check")).resolve()
+RELEASE = Path(os.environ.get("VULN_CHECK_RELEASE", ROOT / "build/release/vuln-check")).resolve()
 
 
 @pytest.fixture

@@ -15,6 +15,24 @@ class App;
 
 namespace vulncheck::cli {
 
+/// What --help says of a command and of those below it, hidden ones left out.
+struct Outline {
+  struct Argument {
+    std::string name;  ///< The long one.
+    std::string word;  ///< Empty for a flag or a positional.
+    std::string help;
+    std::string heading;
+    bool positional = false;
+  };
+
+  std::string path;  ///< `vuln-check corpus check`
+  std::string summary;
+  std::string examples;
+  bool takes_words = false;  ///< After `--`.
+  std::vector<Argument> arguments;
+  std::vector<Outline> commands;
+};
+
 /// A name that starts with `-` is an option, and any other a positional. Bound variables must live as long as the
 /// action: keep them in a shared_ptr that it captures.
 class Command {
@@ -29,6 +47,8 @@ class Command {
   /// The --help heading of the options or subcommands that follow.
   Command& heading(const std::string& title);
   Command& examples(const std::string& text);
+  /// Leaves this subcommand out of --help, the man page and the completions.
+  Command& hidden();
 
   Command& flag(const std::string& name, bool& value, const std::string& help);
   /// `word` stands for the value in --help: `FILE`, `S`.
@@ -50,6 +70,8 @@ class Command {
   /// Takes everything after the declared positionals, options included: `exec NAME COMMAND...`.
   Command& rest(const std::string& name, std::vector<std::string>& words, const std::string& help);
   Command& action(Action run);
+
+  [[nodiscard]] Outline outline() const;
 
   /// Parses, runs the chosen action, and turns an exception into a message and its exit code.
   [[nodiscard]] int execute(std::vector<std::string> arguments);

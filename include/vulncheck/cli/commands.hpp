@@ -5,7 +5,9 @@
 
 namespace vulncheck::cli {
 
+void add_container_commands(Command& root);
 void add_fixture_command(Command& root);
+void add_manual_command(Command& root);
 void add_report_commands(Command& root);
 
 }  // namespace vulncheck::cli

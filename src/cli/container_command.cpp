@@ -1,0 +1,117 @@
+#include "vulncheck/bytes/notation.hpp"
+#include "vulncheck/cli/commands.hpp"
+#include "vulncheck/cli/outputs.hpp"
+#include "vulncheck/container/confined.hpp"
+#include "vulncheck/container/contain.hpp"
+
+namespace vulncheck::cli {
+namespace {
+
+void add_runtime_options(Command& command, container::RuntimeOptions& options) {
+  command.heading("Runtime")
+      .option("--runtime", "PROGRAM", options.program, "podman, docker or a wrapper; by default the first on PATH")
+      .option("--run-flag", "FLAG", options.run_flags, "For every container, as --run-flag=--user=101; repeatable");
+}
+
+void add_container(Command& root) {
+  const auto given = std::make_shared<container::ConfinedOptions>();
+  const auto outputs = std::make_shared<Outputs>();
+  const auto take_memory = [given](const std::string& size) { given->limits.memory = container::parse_memory(size); };
+  const auto take_suite = [given](const std::string& suite) {
+    if (suite != "core" && suite != "all") fail("--suite takes core or all, not '{}'", suite);
+    given->probe_flags.push_back("--suite=" + suite);
+  };
+  auto command = root.subcommand("container", "Probe a server that is confined by memory and pids limits");
+  command.option("--image", "IMAGE", given->image, "A local image with your server; by default, the fixture")
+      .option("--port", "P", given->port, 1, 65535, "The server's cleartext port in its container (8000)")
+      .option("--tls-port", "Q", given->tls_port, 1, 65535, "Its TLS port, if it has one")
+      .option("--tls-ca", "FILE", given->tls_ca, "The CA file for that port, as a path in the container")
+      .option("--memory", "SIZE", take_memory, "The memory limit, without swap (64m)")
+      .option("--pids-limit", "N", given->limits.pids, 8, 4'000'000, "The limit on processes and threads (256)")
+      .option("--suite", "NAME", take_suite, "core or all")
+      .option("--probe-flag", "FLAG", given->probe_flags, "For the probe, as --probe-flag=--strict; repeatable")
+      .option("--native", "FILE", given->native, "Compare with this --json report instead of a fresh run")
+      .option("--ballast", "MIB", given->ballast_mib, 0, 1024, "Make the fixture hold this much more memory")
+      .flag("--expect-oom", given->expect_oom, "Test the detector: pass only if an OOM kill is seen")
+      .after_dashes(given->command)
+      .examples(
+          "  vuln-check container\n"
+          "  vuln-check container --image my-app --port 3000 --memory 128m -- node server.js\n"
+          "  vuln-check container --memory 12m --ballast 32 --expect-oom")
+      .action([given, outputs] {
+        auto run = begin_run("container");
+        container::probe_confined(*given, run);
+        return publish(run, *outputs);
+      });
+  add_runtime_options(command, given->runtime);
+  add_output_options(command, *outputs);
+}
+
+void add_contain(Command& root) {
+  const auto given = std::make_shared<container::ContainOptions>();
+  const auto outputs = std::make_shared<Outputs>();
+  given->on_judged = [](const Row& row) {
+    fmt::print(stderr, "{} {} after {:.1f} s\n", row.id, name_of(row.verdict), row.seconds);
+  };
+  auto command = root.subcommand("contain", "Prove that container flags hold a misbehaving workload");
+  command
+      .option("--scenario-timeout", "S", given->scenario_timeout, 0.1, 3600, "For each workload (120); a run takes two")
+      .option("--run-timeout", "S", given->run_timeout, 0.1, 86'400, "For the whole run; by default, long enough")
+      .option("--only", "GLOB", given->only, "Run only the scenarios with such an id; repeatable")
+      .option("--tracer", "PROGRAM", given->tracer, "The strace to attach to each workload")
+      .after_dashes(given->flags)
+      .examples(
+          "  vuln-check contain --scenario-timeout 5\n"
+          "  vuln-check contain --scenario-timeout 5 -- --network=none --cap-drop=ALL --pids-limit=64")
+      .action([given, outputs] {
+        auto run = begin_run("contain");
+        const bool sound = container::contain(*given, run);
+        const auto code = publish(run, *outputs);
+        return code == ExitCode::clean && !sound ? ExitCode::could_not_run : code;
+      });
+  add_runtime_options(command, given->runtime);
+  add_output_options(command, *outputs);
+}
+
+void add_inside(Command& root) {
+  struct Arguments {
+    std::vector<std::string> command;
+    std::string workload;
+    int port = 0;
+    std::vector<int> ports;
+    int lifetime = 10;
+  };
+  const auto given = std::make_shared<Arguments>();
+  const auto take_port = [given](const std::string& port) {
+    given->ports.push_back(static_cast<int>(bytes::number_in(port)));
+  };
+  auto inside = root.subcommand("inside", "What container and contain run in their containers").hidden();
+  inside.subcommand("hold", "Wait for SIGUSR1, then become the command")
+      .rest("COMMAND", given->command, "After --")
+      .action([given]() -> ExitCode { container::hold(given->command); });
+  inside.subcommand("workload", "Misbehave in one small, bounded way")
+      .option("NAME", "", given->workload, bytes::join(container::workload_names(), ", "))
+      .required()
+      .option("--port", "P", given->port, 1, 65535, "The listener on 127.0.0.1")
+      .option("--lifetime", "S", given->lifetime, 1, 10'000, "End after this long")
+      .action([given]() -> ExitCode {
+        container::run_workload(given->workload, given->port, std::chrono::seconds(given->lifetime));
+      });
+  inside.subcommand("supervise", "Run a server, and report its status and its cgroup's counters")
+      .option("--port", "P", take_port, "The server is ready once it listens here; repeatable")
+      .option("--lifetime", "S", given->lifetime, 1, 10'000, "End after this long")
+      .rest("COMMAND", given->command, "After --")
+      .action([given]() -> ExitCode {
+        container::supervise(given->command, given->ports, std::chrono::seconds(given->lifetime));
+      });
+}
+
+}  // namespace
+
+void add_container_commands(Command& root) {
+  add_container(root);
+  add_contain(root);
+  add_inside(root);
+}
+
+}  // namespace vulncheck::cli
