@@ -37,12 +37,14 @@ vulncheck_module(process PUBLIC vc_model vc_net)
 vulncheck_module(adapter PUBLIC vc_process json PRIVATE vc_corpus brotli_encoder mustache ZLIB::ZLIB zstandard)
 vulncheck_embed(vc_adapter client_cases src/cases/client *.toml)
 vulncheck_embed(vc_adapter execution_page src/adapter/page *.mustache)
+vulncheck_module(profiles PUBLIC vc_adapter PRIVATE vc_corpus OpenSSL::Crypto)
+vulncheck_embed(vc_profiles profile_cases src/cases/profiles *.toml)
 vulncheck_module(container PUBLIC vc_process PRIVATE vc_report vc_tomlfile json)
 vulncheck_embed(vc_container containment fixtures/containment *)
 
 add_subdirectory(fixtures/server)
 
-vulncheck_module(cli PUBLIC vc_model vc_adapter PRIVATE vc_container vc_fixture vc_process vc_report vc_tomlfile CLI11::CLI11)
+vulncheck_module(cli PUBLIC vc_model vc_adapter PRIVATE vc_container vc_fixture vc_process vc_profiles vc_report vc_tomlfile CLI11::CLI11)
 target_compile_definitions(vc_cli PUBLIC VULNCHECK_VERSION="${PROJECT_VERSION}")
 
 add_executable(vuln-check src/main.cpp)

@@ -7,7 +7,7 @@ int main(int argc, char** argv) {
                VULNCHECK_VERSION);
   add_fixture_command(root);
   add_report_commands(root);
-  add_client_corpus_commands(root);
+  add_client_commands(root);
   add_container_commands(root);
   add_manual_command(root);
   return root.execute({argv + 1, argv + argc});

@@ -1,0 +1,30 @@
+// What the readers of the profiles' case files share.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "vulncheck/bytes/file.hpp"
+#include "vulncheck/corpus/expand.hpp"
+#include "vulncheck/profiles/cases.hpp"
+
+namespace vulncheck::embedded {
+std::span<const bytes::EmbeddedFile> profile_cases();
+}
+
+namespace vulncheck::profiles {
+
+inline constexpr std::string_view common_keys = "id title why level tags refs ";
+
+/// A case with the common keys read.
+[[nodiscard]] Case described(const corpus::Layers& layers);
+void add_once(std::vector<std::string>& words, const std::string& word);
+/// A list's items, or the value alone.
+[[nodiscard]] std::vector<const tomlfile::Value*> one_or_more(const tomlfile::Value& value);
+
+/// The variants of one [[case]] table of the user-agent or cache profile.
+[[nodiscard]] std::vector<Case> read_workflows(Profile profile, const tomlfile::Value& entry,
+                                               const tomlfile::Value* defaults);
+
+}  // namespace vulncheck::profiles
