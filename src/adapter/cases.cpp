@@ -156,7 +156,7 @@ std::vector<std::string> tags_of(const ClientCase& item, const corpus::Layers& l
       tags.insert(tag);
     }
   }
-  tags.erase("positive");
+  tags.erase("positive");  // An id may start with it.
   if (!item.allows_error && !item.allows_timeout && item.refusable_with.empty()) tags.insert("positive");
   const auto splits = [](const ScriptStep& step) { return !step.pieces.empty() || step.kind == Kind::await_read; };
   if (std::ranges::any_of(item.script, splits)) tags.insert("transport-variant");
@@ -259,7 +259,6 @@ std::vector<std::string> problems_of(const ClientCase& item, const std::map<std:
       {std::ranges::any_of(item.about.refs, [](const auto& ref) { return link_of(ref).empty(); }),
        "a ref has no known form"},
       {tagged("valid") == tagged("invalid"), "it needs one of the tags valid and invalid"},
-      {tagged("positive") && (item.allows_error || item.allows_timeout), "it is positive, yet accepts a failure"},
       {tagged("valid") && item.sequences.empty() && item.about.requirement != Level::limit,
        "it is valid, yet accepts no response"},
       {item.allows_timeout && !has_step(Kind::pause) && !has_step(Kind::await_request),

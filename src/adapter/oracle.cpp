@@ -172,8 +172,8 @@ std::optional<std::string> mismatch(const ClientCase& item, const std::vector<Se
   if (std::ranges::any_of(item.sequences, [&](const auto& wanted) { return !differs(wanted, seen); })) {
     return std::nullopt;
   }
-  const bool others = item.sequences.size() > 1 || item.allows_error;
-  return *differs(item.sequences.front(), seen) + (others ? ", and no other allowed outcome fits" : "");
+  return *differs(item.sequences.front(), seen) + (item.allows_error ? ", or the client should have failed" : "") +
+         (item.sequences.size() > 1 ? " (no other allowed response fits either)" : "");
 }
 
 }  // namespace vulncheck::adapter
