@@ -14,6 +14,16 @@ bool was_observed(const CaseResult& result) {
 
 bool is_failure(const CaseResult& result) { return was_observed(result) && result.status != Status::passed; }
 
+/// Only such a case can be excused by a known issue.
+bool has_verdict(const CaseResult& result) {
+  return result.status == Status::passed || result.status == Status::failed || result.status == Status::unsupported;
+}
+
+bool harness_worked(const Execution& execution) {
+  return (!execution.process || execution.process->problem.empty()) && execution.problems.empty() &&
+         std::ranges::any_of(execution.results, was_observed);
+}
+
 /// Whether the case would block if no known issue excused it.
 bool is_fault(const Execution& execution, const CaseResult& result) {
   if (result.status == Status::missing) return execution.require_all;
@@ -34,7 +44,8 @@ Row row_of(const Execution& execution, const CaseResult& result) {
           .outcome = result.outcome,
           .detail = result.status == Status::missing ? "the case was not reported" : result.reason,
           .seconds = result.elapsed_ms.value_or(0) / 1000,
-          .ran = result.status != Status::missing};
+          .ran = has_verdict(result)};
+  if (result.status == Status::crashed) row.detail += ": " + result.actual;
   if (is_fault(execution, result)) row.verdict = Verdict::fail;
   row.oracle = result.status == Status::failed && result.requirement != Level::must ? Verdict::warn : row.verdict;
   if (row.verdict != Verdict::pass) row.expected = bytes::replace_all(result.expected, "\n", "; ");
@@ -79,9 +90,14 @@ bool blocks(const Execution& execution, const CaseResult& result) {
 }
 
 bool succeeded(const Execution& execution) {
-  return (!execution.process || execution.process->problem.empty()) && execution.problems.empty() &&
-         std::ranges::any_of(execution.results, was_observed) &&
+  return harness_worked(execution) &&
          std::ranges::none_of(execution.results, [&](const auto& result) { return blocks(execution, result); });
+}
+
+bool ran_soundly(const Execution& execution) {
+  return harness_worked(execution) && std::ranges::all_of(execution.results, [&](const auto& result) {
+           return has_verdict(result) || !is_fault(execution, result);
+         });
 }
 
 std::string summary(const Execution& execution) {

@@ -70,35 +70,9 @@ void print_summary(const report::Terminal& terminal, const Execution& execution,
                              printable(execution.name), adapter::summary(execution)));
 }
 
-}  // namespace
-
-void add_tag_option(Command& command, std::vector<std::string>& tags) {
-  command.option("--tag", "TAG", tags, "Only cases with this tag; repeat it to narrow further");
-}
-
-void add_judging_options(Command& command, ExecutionOptions& options) {
-  add_tag_option(command, options.tags);
-  command.flag("--exit-zero", options.exit_zero, "Exit with 0 whatever the report says")
-      .heading("Reports")
-      .option("--output", "FILE", options.output, "Write the execution report (JSON) here")
-      .option("--html-output", "FILE", options.html_output, "Write it as one HTML page")
-      .option("--markdown-output", "FILE", options.markdown_output, "Write it as markdown in delimited chunks")
-      .option("--junit", "FILE", options.junit, "Merge a JUnit suite into this file");
-}
-
-void add_execution_options(Command& command, ExecutionOptions& options) {
-  command.option("--deadline", "S", options.deadline, 0.1, 3600, "End the process group after this long (120)");
-  add_judging_options(command, options);
-  command.option("--json", "FILE", options.json, "Write the rows in the probe's format, for report and compare");
-}
-
-ExitCode publish(Execution execution, const ExecutionOptions& options) {
-  const Run run = judged_run(execution, options);
-  const auto on_stdout = [](const std::string& path) { return path == "-"; };
-  const bool taken =
-      std::ranges::any_of(std::array{options.html_output, options.markdown_output, options.json}, on_stdout);
-  const std::string output = options.output.empty() && !options.summary_only && !taken ? "-" : options.output;
-  // One report that cannot be written does not cost the others.
+/// Returns what went wrong. One report that cannot be written does not cost the others.
+std::vector<std::string> write_reports(const Execution& execution, const Run& run, const ExecutionOptions& options,
+                                       const std::string& output) {
   std::vector<std::string> troubles;
   const auto attempt = [&](const std::string& path, const std::function<void()>& write) {
     try {
@@ -119,9 +93,42 @@ ExitCode publish(Execution execution, const ExecutionOptions& options) {
   document(options.html_output, adapter::to_html);
   document(options.markdown_output, adapter::to_markdown);
   document(output, adapter::to_json);
-  print_summary(report::terminal_on(taken || on_stdout(output) ? stderr : stdout), execution, run);
+  return troubles;
+}
+
+}  // namespace
+
+void add_tag_option(Command& command, std::vector<std::string>& tags) {
+  command.option("--tag", "TAG", tags, "Only cases with this tag; repeat it to narrow further");
+}
+
+void add_judging_options(Command& command, ExecutionOptions& options) {
+  add_tag_option(command, options.tags);
+  command.flag("--exit-zero", options.exit_zero, "Exit with 0 whatever the report says")
+      .flag("--allow-failures", options.allow_failures, "Exit with 0 on failed cases; write no report of a broken run")
+      .heading("Reports")
+      .option("--output", "FILE", options.output, "Write the execution report (JSON) here")
+      .option("--html-output", "FILE", options.html_output, "Write it as one HTML page")
+      .option("--markdown-output", "FILE", options.markdown_output, "Write it as markdown in delimited chunks")
+      .option("--junit", "FILE", options.junit, "Merge a JUnit suite into this file");
+}
+
+void add_execution_options(Command& command, ExecutionOptions& options) {
+  command.option("--deadline", "S", options.deadline, 0.1, 3600, "End the process group after this long (120)");
+  add_judging_options(command, options);
+  command.option("--json", "FILE", options.json, "Write the rows in the probe's format, for report and compare");
+}
+
+ExitCode publish(Execution execution, const ExecutionOptions& options) {
+  const Run run = judged_run(execution, options);
+  const bool taken = options.html_output == "-" || options.markdown_output == "-" || options.json == "-";
+  const std::string output = options.output.empty() && !options.summary_only && !taken ? "-" : options.output;
+  const bool withheld = options.allow_failures && !adapter::ran_soundly(execution);
+  const auto troubles = withheld ? std::vector<std::string>{} : write_reports(execution, run, options, output);
+  print_summary(report::terminal_on(taken || output == "-" ? stderr : stdout), execution, run);
+  if (withheld) fmt::print(stderr, "vuln-check: the run itself was broken, so no report was written\n");
   if (!troubles.empty()) throw Error(bytes::join(troubles, "\n"));
-  if (options.exit_zero || adapter::succeeded(execution)) return ExitCode::clean;
+  if (options.exit_zero || (options.allow_failures ? !withheld : adapter::succeeded(execution))) return ExitCode::clean;
   return execution.process && !execution.process->exit ? ExitCode::could_not_run : ExitCode::failed;
 }
 

@@ -91,6 +91,8 @@ void add_problem(Execution& execution, RowProblem problem);
 [[nodiscard]] bool blocks(const Execution& execution, const CaseResult& result);
 /// The process succeeded, every row was usable, no case blocks, and some case was judged.
 [[nodiscard]] bool succeeded(const Execution& execution);
+/// Whatever failed is the subject's own doing: the process succeeded, and every case has a verdict that is no crash.
+[[nodiscard]] bool ran_soundly(const Execution& execution);
 /// "712 cases: 700 passed, 12 failed (3 known)"
 [[nodiscard]] std::string summary(const Execution& execution);
 

@@ -14,6 +14,7 @@ namespace vulncheck::cli {
 struct ExecutionOptions {
   std::vector<std::string> tags;
   bool exit_zero = false;
+  bool allow_failures = false;
   double deadline = 120;  ///< Seconds for the whole process.
   std::string output;
   bool summary_only = false;  ///< Without --output, standard output gets the summary instead of the JSON.
@@ -25,7 +26,8 @@ struct ExecutionOptions {
   std::string write_known;
 };
 
-/// --tag, --exit-zero, --deadline, --output, --html-output, --markdown-output, --json, --junit, --config and
+/// --tag, --exit-zero, --allow-failures, --deadline, --output, --html-output, --markdown-output, --json, --junit,
+/// --config and
 /// --write-known.
 void add_execution_options(Command& command, ExecutionOptions& options);
 
