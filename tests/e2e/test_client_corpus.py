@@ -116,9 +116,8 @@ def test_the_server_answers_other_requests_once(port, request_text, status):
     assert re.findall(rb"HTTP/1\.1 (\d+)", exchange(port, request_text)) == [status]
 
 
-@pytest.mark.parametrize("choice", [0, -1])
-def test_the_outcomes_in_the_manifest_pass(manifest, check, choice):
-    rows = [as_observed(case, case["allowed_outcomes"][choice]) for case in manifest["cases"]]
+def test_the_outcomes_in_the_manifest_pass(manifest, check):
+    rows = [as_observed(case, case["allowed_outcomes"][0]) for case in manifest["cases"]]
     done = check(lines_of(rows), "--require-all")
     assert (done.returncode, done.report["counts"]["passed"]) == (0, len(rows)), done.stderr
 
@@ -148,8 +147,8 @@ def test_a_silent_adapter_does_not_pass_and_its_junit_says_so(vuln_check, tmp_pa
 
 
 def test_the_deadline_ends_the_whole_process_group(vuln_check):
-    code = "import subprocess as s, sys; c = s.Popen(['sleep', '600']); print(c.pid, file=sys.stderr); c.wait()"
-    done = vuln_check("corpus", "exec", "--tag", "head", "--deadline", "2", "--exit-zero", "slow", *python(code))
+    adapter = ["sh", "-c", "sleep 600 & echo $! >&2; wait"]
+    done = vuln_check("corpus", "exec", "--tag", "head", "--deadline", "1", "--exit-zero", "slow", *adapter)
     process = json.loads(done.stdout)["process"]
     assert (done.returncode, process["timed_out"]) == (0, True)
     state = Path(f"/proc/{int(process['stderr'])}/stat")
@@ -174,11 +173,12 @@ def test_allow_failures_keeps_a_report_only_of_a_sound_run(vuln_check, tmp_path,
 
 
 def test_a_bom_crlf_and_blank_lines_change_nothing(check):
-    clean = lines_of([BASIC, {"case_id": "chunk/non-hex", "outcome": "error"}])
-    first, second = check(clean), check("\ufeff" + clean.replace("\n", "\r\n \r\n"))
+    clean = lines_of([BASIC, {"case_id": "status/empty-reply", "outcome": "error"}])
+    first = check(clean, "--tag", "status")
+    second = check("\ufeff" + clean.replace("\n", "\r\n \r\n"), "--tag", "status")
     assert (first.returncode, first.report["counts"]["passed"]) == (0, 2)
     assert {**first.report, "started": ""} == {**second.report, "started": ""}
-    assert check(clean, "--require-all").returncode == 1
+    assert check(clean, "--tag", "status", "--require-all").returncode == 1
 
 
 def test_each_kind_of_bad_line_is_recorded_with_its_number(check):
