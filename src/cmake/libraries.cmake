@@ -64,5 +64,10 @@ else()
   find_package(fmt REQUIRED)
 endif()
 
+# The light header fmt/core.h declares fmt::format; from fmt 12.2 on, only when asked to.
+if(VULNCHECK_STATIC OR fmt_VERSION VERSION_GREATER_EQUAL 12)
+  add_compile_definitions(FMT_DEPRECATED_HEAVY_CORE)
+endif()
+
 # When it optimises, g++ 12 inlines one half of Asio's frame allocator and then warns that the halves differ.
 target_compile_options(asio PUBLIC $<$<AND:$<CXX_COMPILER_ID:GNU>,$<CONFIG:Release>>:-Wno-mismatched-new-delete>)
