@@ -4,24 +4,7 @@
 #include <array>
 #include <ctime>
 
-#include "vulncheck/model/transcript.hpp"
-
 namespace vulncheck {
-
-std::optional<std::string> field_value(const Fields& fields, std::string_view name) {
-  std::optional<std::string> combined;
-  for (const auto& [field, value] : fields) {
-    if (!bytes::same_ignoring_case(field, name)) continue;
-    if (combined) {
-      combined->append(", ").append(value);
-    } else {
-      combined = value;
-    }
-  }
-  return combined;
-}
-
-bool is_close(const Event& event) { return event.kind == EventKind::closed || event.kind == EventKind::reset; }
 
 std::size_t count(const Run& run, Verdict verdict) { return std::ranges::count(run.rows, verdict, &Row::verdict); }
 

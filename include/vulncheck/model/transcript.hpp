@@ -57,7 +57,7 @@ struct Transcript {
   std::vector<Event> events;
   std::string sent;
   std::string received;
-  std::vector<std::string> frames;       ///< One line per h2 or WebSocket frame; bounded.
+  bool listening = true;  ///< False if the connection was refused.
   std::optional<std::string> alpn;       ///< Set once a TLS handshake has succeeded.
   std::optional<H2Settings> settings;    ///< Set once the server's first SETTINGS has come.
   std::optional<std::uint64_t> effects;  ///< The effect counter, read afterwards on a fresh connection.

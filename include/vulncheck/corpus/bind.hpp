@@ -1,0 +1,44 @@
+// From a variant and what is known of a target to the exact bytes and outcomes of one row.
+#pragma once
+
+#include "vulncheck/corpus/corpus.hpp"
+
+namespace vulncheck::corpus {
+
+inline constexpr std::size_t max_frames = 2000;
+
+struct Feature {
+  std::string_view name;
+  std::string_view remedy;  ///< How a target comes to have it.
+};
+
+[[nodiscard]] const std::vector<Feature>& features();
+/// Throws an Error with near misses.
+[[nodiscard]] const Feature& feature_named(std::string_view name);
+
+/// The features without which the variant or its control cannot run, those implied by its variables included.
+[[nodiscard]] std::vector<std::string> needs_of(const Corpus& corpus, const Variant& variant);
+/// The most connections that one run of the variant opens.
+[[nodiscard]] std::size_t connections_of(const Check& check, const Variant& variant);
+
+/// Throws bytes::TooLarge past the bounds, and Error, with its place, for a mistake in the case.
+/// On a target with effect routes, `token` names the counter that the row may use.
+[[nodiscard]] Script bind(const Corpus& corpus, const Check& check, const Variant& variant, const Profile& profile,
+                          const std::string& token = "");
+
+/// A profile with the variables of a URL, and the contract's defaults for the others.
+[[nodiscard]] Profile initial_profile(Lane lane, const std::string& host, std::uint16_t port, const std::string& path,
+                                      const Fields& extra_headers);
+/// A made-up target with every feature, for showing and checking cases without a server.
+[[nodiscard]] Profile sample_profile(Family family);
+void learn_settings(Profile& profile, const H2Settings& settings);
+void learn_static_file(Profile& profile, const std::string& path, const Event& response);
+
+/// A plain, valid request on the profile's lane, as discovery and the canary send it. With `last`, an HTTP/1.1
+/// request says `Connection: close`.
+[[nodiscard]] Script request(const Profile& profile, std::string_view method, std::string_view path, const Fields& fields = {},
+                             std::string_view body = {}, bool last = true);
+/// A valid WebSocket handshake and then, if there is one, a text message.
+[[nodiscard]] Script websocket_request(const Profile& profile, std::string_view message);
+
+}  // namespace vulncheck::corpus

@@ -1,0 +1,80 @@
+// The server cases: the built-in files and the user's, loaded and indexed. docs/writing-cases.md is the format.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "vulncheck/corpus/expand.hpp"
+#include "vulncheck/model/script.hpp"
+
+namespace vulncheck::corpus {
+
+enum class Family { h1, ws, h2, grpc, tls };
+constexpr auto spellings(Family /*unused*/) { return std::array{"h1", "ws", "h2", "grpc", "tls"}; }
+enum class Phase { opening, main, closing };
+constexpr auto spellings(Phase /*unused*/) { return std::array{"opening", "main", "closing"}; }
+
+struct Check {
+  std::string id;
+  std::string title;
+  std::string why;
+  Family family = Family::h1;
+  Severity severity = Severity::info;
+  Tier tier = Tier::quick;
+  Phase phase = Phase::main;
+  std::vector<std::string> refs;
+  std::vector<std::string> tags;
+  std::map<Lane, std::string> not_on;
+  std::vector<Variant> variants;
+  bool built_in = true;
+
+  [[nodiscard]] bool tagged(std::string_view tag) const;
+  /// Whether the lane's registry lists it. It may still be excluded there by `not_on`.
+  [[nodiscard]] bool belongs_on(Lane lane) const;
+};
+
+/// A requirement of an RFC, and the checks that test it or the reason that none can.
+struct Rule {
+  std::string section;
+  std::string text;
+  std::vector<std::string> checks;
+  std::string unobservable;
+  std::string place;
+};
+
+class Corpus {
+ public:
+  /// The built-in cases, then every *.toml under the folders. The user's are checked in full here.
+  /// VULN_CHECK_CASES names a folder that replaces the built-in ones, for working on them without a compiler.
+  explicit Corpus(const std::vector<std::string>& folders = {});
+  Corpus(const Corpus&) = delete;
+  Corpus& operator=(const Corpus&) = delete;
+  ~Corpus() = default;
+
+  /// Core checks first, then by file.
+  [[nodiscard]] const std::vector<Check>& checks() const { return checks_; }
+  [[nodiscard]] const std::vector<Rule>& rules() const { return rules_; }
+  /// A control is a check with one variant, whose id is its name.
+  [[nodiscard]] const std::map<std::string, Check>& controls() const { return controls_; }
+  /// Null if the variant names none.
+  [[nodiscard]] const Check* control_of(const Variant& variant) const;
+  /// The list of outcomes that a name stands for.
+  [[nodiscard]] const tomlfile::Value& outcomes_named(const tomlfile::Value& name) const;
+  /// The check with that id, or of the row with that id. Throws an Error with near misses.
+  [[nodiscard]] const Check& find(std::string_view id) const;
+
+ private:
+  void add_folder(const std::string& folder, bool built_in);
+  void add_document(tomlfile::Value document, bool built_in);
+
+  std::deque<tomlfile::Value> documents_;
+  std::vector<Check> checks_;
+  std::map<std::string, std::string> places_;
+  std::map<std::string, Check> controls_;
+  std::map<std::string, const tomlfile::Value*> outcomes_;
+  std::vector<Rule> rules_;
+};
+
+}  // namespace vulncheck::corpus

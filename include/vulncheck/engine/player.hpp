@@ -1,0 +1,37 @@
+// Plays a script against a server and records what happens. It judges nothing.
+#pragma once
+
+#include <functional>
+
+#include "vulncheck/model/script.hpp"
+#include "vulncheck/net/connection.hpp"
+
+namespace vulncheck::engine {
+
+/// The most that is read from a peer for one row.
+inline constexpr std::size_t max_received = 4U << 20U;
+
+/// How a lane reaches its server.
+struct Route {
+  Lane lane = Lane::h1;
+  const net::Endpoint* endpoint = nullptr;
+  net::TlsClient* tls = nullptr;
+};
+
+struct Terms {
+  net::ConnectionBudget* budget = nullptr;
+  net::Deadline deadline;
+  /// How long to wait for an event that can no longer change the verdict, or that a server may rightly withhold.
+  net::Seconds grace{1};
+  bool follow_up_in_turn = false;  ///< The server keeps connections but loses pipelined requests.
+  bool honours_close = true;       ///< It closes after answering `Connection: close`, so the close is a sentinel.
+  std::function<Progress(const Transcript&)> progress;
+};
+
+/// Ends by the deadline whatever the peer does. Throws net::Refusal if the server's certificate does not verify.
+net::Task<Transcript> play(const Script& script, Route route, const Terms& terms);
+
+/// The frames of a transcript, one a line, for a person to read; empty for plain HTTP/1.1.
+[[nodiscard]] std::vector<std::string> describe_frames(const Transcript& transcript, Lane lane);
+
+}  // namespace vulncheck::engine

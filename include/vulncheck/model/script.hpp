@@ -1,0 +1,117 @@
+// One variant of a case, bound to one target: the bytes to send and the outcomes that the RFC allows.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "vulncheck/bytes/notation.hpp"
+#include "vulncheck/model/names.hpp"
+#include "vulncheck/model/transcript.hpp"
+
+namespace vulncheck {
+
+enum class Awaited { read, response, interim, message, pong, ping_ack, settings_ack, headers, data, sync };
+constexpr auto spellings(Awaited /*unused*/) {
+  return std::array{"read", "response", "interim", "message", "pong", "ping_ack", "settings_ack", "headers", "data", "sync"};
+}
+
+struct Step {
+  enum class Kind { send, follow_up, await, pause, fin, reconnect, upgrade, renegotiate };
+  Kind kind = Kind::send;
+  std::string bytes;
+  std::size_t piece = 0;  ///< Bytes per write; 0 for all at once.
+  Awaited awaited = Awaited::read;
+  std::chrono::milliseconds pause{};
+};
+
+/// A TLS handshake that is itself under test.
+struct HandshakeStep {
+  std::string version;
+  std::vector<std::string> alpn;
+  std::string ciphers;
+};
+
+/// A further demand on an event.
+struct Condition {
+  enum class Kind { body, body_has, body_lacks, body_size, echoes, headers, trailers, absent, saw, saw_no, grpc_status, predicate, version };
+  Kind kind = Kind::body;
+  std::string name;
+  std::string value;
+};
+constexpr auto spellings(Condition::Kind /*unused*/) {
+  return std::array{"body", "body_has", "body_lacks", "body_size", "echoes", "headers", "trailers",
+                    "absent", "saw", "saw_no", "grpc_status", "predicate", "handshake"};
+}
+
+enum class Predicate { negotiated, range, gzip, json, no_trace, no_banner, clean_echo, ws_accept, http_date };
+constexpr auto spellings(Predicate /*unused*/) {
+  return std::array{"negotiated", "range", "gzip", "json", "no-trace", "no-banner", "clean-echo", "ws-accept", "http-date"};
+}
+
+struct CodeRange {
+  std::uint32_t first = 0;
+  std::uint32_t last = 0;
+};
+
+struct Matcher {
+  enum class Type { event, close, follow_up, follow_up_refused, baseline, early, any, rest };
+  Type type = Type::event;
+  EventKind kind = EventKind::response;
+  std::vector<CodeRange> codes;  ///< With none, and not `served`, any code.
+  bool served = false;           ///< The status that the control got.
+  bool optional = false;
+  bool many = false;
+  std::optional<std::uint32_t> stream;
+  std::vector<Condition> conditions;
+};
+
+using Outcome = std::vector<Matcher>;
+
+struct Script {
+  std::optional<HandshakeStep> handshake;
+  std::optional<H2Settings> preface;  ///< The SETTINGS of the h2 preface that the engine sends, if it sends one.
+  std::vector<Step> steps;
+  std::string sentinel;  ///< The header block of the h2 follow-up; empty for none.
+
+  Level level = Level::must;
+  std::vector<Outcome> accept;
+  std::vector<Outcome> tolerate;
+  std::vector<Outcome> inconclusive;
+  std::vector<Matcher> forbid;
+  std::vector<Matcher> ignore;
+  bool desync = false;
+  bool positive = false;    ///< Nothing but success is accepted.
+  bool unfinished = false;  ///< The request is left incomplete to wait out a timeout, so silence is no hang.
+  bool has_body = false;
+  std::string effect_token;  ///< Set when the requests go to the effect route.
+  std::uint64_t effects = 0;
+};
+
+[[nodiscard]] bool has_follow_up(const Script& script);
+/// Whether the matcher stands for the peer turning something down.
+[[nodiscard]] bool is_refusal(const Matcher& matcher);
+
+/// How a transcript that is still growing stands against a script's outcomes.
+enum class Progress {
+  open,     ///< The next event matters.
+  matched,  ///< An outcome explains it.
+  lost,     ///< No outcome can.
+};
+
+/// What discovery learnt of the target on one lane.
+struct Profile {
+  Lane lane = Lane::h1;
+  std::uint32_t baseline_status = 200;
+  std::optional<std::string> baseline_body;  ///< Unset if it changes between requests.
+  std::set<std::string, std::less<>> features;
+  bytes::Variables variables;
+  Fields extra_headers;
+
+  [[nodiscard]] bool has(std::string_view feature) const { return features.contains(feature); }
+};
+
+}  // namespace vulncheck

@@ -1,0 +1,40 @@
+// The oracle. Pure: the same transcript always earns the same judgement.
+#pragma once
+
+#include <string>
+
+#include "vulncheck/model/script.hpp"
+
+namespace vulncheck::oracle {
+
+/// What a transcript is read against.
+struct Evidence {
+  const Script& script;
+  const Profile& profile;
+  const Transcript* control = nullptr;
+};
+
+struct Judgement {
+  Verdict verdict = Verdict::skip;
+  std::string outcome;
+  std::string detail;
+};
+
+[[nodiscard]] Judgement judge(const Evidence& evidence, const Transcript& seen);
+/// Lets the engine stop as soon as the next event cannot matter. A script with no outcomes wants one answer.
+[[nodiscard]] Progress progress(const Evidence& evidence, const Transcript& seen);
+
+/// Whether a valid exchange was taken: its first answer is a success, or the baseline's status.
+[[nodiscard]] bool works(const Transcript& exchange, const Profile& profile);
+[[nodiscard]] bool is_baseline(const Event& event, const Profile& profile);
+/// The first event that is not an interim response or an acknowledgement.
+[[nodiscard]] const Event* first_answer(const Transcript& seen);
+
+/// A short, stable token such as `200,200,close`.
+[[nodiscard]] std::string outcome_of(const Transcript& seen);
+/// What happened, as a phrase: "answered 400, then closed".
+[[nodiscard]] std::string narrate(const Transcript& seen);
+/// "close, or 400 then close"
+[[nodiscard]] std::string describe(const std::vector<Outcome>& outcomes);
+
+}  // namespace vulncheck::oracle

@@ -1,0 +1,54 @@
+// Watches a server's process tree through /proc, to find what a check leaves behind.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <map>
+#include <set>
+
+#include "vulncheck/model/run.hpp"
+
+namespace vulncheck::process {
+
+struct Sample {
+  bool alive = false;  ///< The root process.
+  ProcessUsage usage;
+  std::map<pid_t, int> files;  ///< Per process, the descriptors that are not sockets.
+  /// TCP sockets on the probed ports, and those that the kernel's table has dropped: after our reset, only its
+  /// descriptor shows a leaked socket. A proxy's pooled upstream connections are not among them.
+  std::set<std::uint64_t> client_sockets;
+  bool listens = false;  ///< Some process of the tree holds a listener on a probed port.
+};
+
+struct Residual {
+  int sockets = 0;
+  int files = 0;
+  int vanished = 0;  ///< Processes.
+
+  [[nodiscard]] bool any() const { return sockets + files + vanished > 0; }
+};
+
+[[nodiscard]] Residual residual_between(const Sample& before, const Sample& after);
+
+class Observer {
+ public:
+  /// Throws Error if there is no such process or its descriptors cannot be read.
+  Observer(pid_t root, std::set<std::uint16_t> ports);
+
+  [[nodiscard]] Sample sample();
+  /// Whether the tree holds a TCP socket that it did not hold at the last sample. Far cheaper than a sample.
+  [[nodiscard]] bool has_new_sockets();
+
+ private:
+  enum class Kind { listener, probed_listener, tcp, other };
+  /// The descriptors of one process that are not sockets; its sockets' inodes go into `sockets`.
+  int scan(pid_t pid, std::map<std::uint64_t, Kind>& sockets) const;
+
+  pid_t root_;
+  std::set<std::uint16_t> ports_;
+  std::set<pid_t> tree_;
+  std::map<std::uint64_t, Kind> known_;
+};
+
+}  // namespace vulncheck::process

@@ -1,0 +1,45 @@
+// WebSocket frames (RFC 6455 section 5): encode anything, decode what a server may send.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "vulncheck/model/transcript.hpp"
+
+namespace vulncheck::wire {
+
+inline constexpr std::string_view websocket_key = "dnVsbi1jaGVjayBub25jZQ==";
+
+struct WsFrame {
+  std::uint8_t opcode = 0;
+  bool fin = true;
+  std::uint8_t reserved = 0;
+  bool masked = true;
+  std::string payload;
+  std::optional<std::uint64_t> declared_length;
+  int length_bytes = 0;  ///< 2 or 8 forces the extended form.
+};
+
+[[nodiscard]] std::optional<std::uint8_t> opcode_named(std::string_view name);
+[[nodiscard]] std::string encode(const WsFrame& frame);
+/// The frame at the start of `bytes`, unmasked, once it is whole. `used` becomes its size.
+[[nodiscard]] std::optional<WsFrame> decode_ws_frame(std::string_view bytes, std::size_t& used);
+/// One line per whole frame.
+[[nodiscard]] std::vector<std::string> describe_ws_frames(std::string_view bytes);
+/// The Sec-WebSocket-Accept for a key.
+[[nodiscard]] std::string websocket_accept(std::string_view key);
+
+/// Joins a server's frames into messages.
+class MessageReader {
+ public:
+  /// Takes one frame if `bytes` holds one, and gives an event if that completes one.
+  [[nodiscard]] std::optional<Event> read(std::string_view bytes, std::size_t& used);
+
+ private:
+  std::optional<Event> partial_;
+};
+
+}  // namespace vulncheck::wire

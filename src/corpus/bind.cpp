@@ -1,0 +1,124 @@
+#include <algorithm>
+
+#include "reading.hpp"
+
+namespace vulncheck::corpus {
+namespace {
+
+using tomlfile::Value;
+using Type = Matcher::Type;
+
+void collect_names(const Value& value, std::vector<std::string_view>& names) {
+  if (value.type() == Value::Type::string) {
+    std::ranges::copy(bytes::names_in(value.text()), std::back_inserter(names));
+    if (value.key() == "upgrade") names.emplace_back("ws_path");
+    if (value.key() == "request" && value.text() == "body") names.emplace_back("post_path");
+    if (value.key() == "predicate" && value.text() == "range") names.emplace_back("static_content");
+  } else if (value.type() == Value::Type::list || value.type() == Value::Type::table) {
+    for (const Value& child : value.type() == Value::Type::list ? value.items() : value.entries()) collect_names(child, names);
+  }
+}
+
+/// The variables that the variant's own text uses.
+std::vector<std::string_view> names_used(const Variant& variant) {
+  std::vector<std::string_view> names;
+  for (const auto* key : {"steps", "accept", "tolerate", "inconclusive", "forbid"}) {
+    if (const Value* value = variant.layers.find(key)) collect_names(*value, names);
+  }
+  for (const Choice& choice : variant.choices) {
+    if (choice.value != nullptr) collect_names(*choice.value, names);
+  }
+  return names;
+}
+
+std::size_t reconnects_in(const Value& steps) {
+  std::size_t count = 0;
+  for (const Value& step : steps.items()) {
+    if (const Value* end = step.find("end")) count += bytes::lower(end->scalar()) == "fin" ? 0 : 1;
+    if (const Value* times = step.find("repeat")) {
+      const auto rounds = std::min<std::size_t>(bytes::to_number(times->scalar()).value_or(max_frames), max_frames);
+      count = std::min(count + rounds * reconnects_in(step.at("steps")), max_frames);
+    }
+  }
+  return count;
+}
+
+bool is_success(const Outcome& outcome) {
+  const auto shows_success = [](const Matcher& one) {
+    return one.type == Type::follow_up || one.type == Type::baseline || (one.type == Type::event && !one.optional && !one.many);
+  };
+  const auto allows_failure = [](const Matcher& one) {
+    return is_refusal(one) || one.type == Type::any || one.type == Type::early || one.kind == EventKind::truncated ||
+           one.kind == EventKind::garbage;
+  };
+  return std::ranges::any_of(outcome, shows_success) && std::ranges::none_of(outcome, allows_failure);
+}
+
+/// Whether the request may as well go to the effect route: it must be refused, and nothing looks at an answer's content.
+bool only_refusal_matters(const Script& script) {
+  const auto refuses = [](const Outcome& outcome) {
+    const Matcher& first = outcome.front();
+    const bool errors_only = !first.served && std::ranges::all_of(first.codes, [](CodeRange range) { return range.first >= 400; });
+    const bool single = std::ranges::none_of(outcome.begin() + 1, outcome.end(), [](const Matcher& one) {
+      return one.type != Type::close && one.type != Type::follow_up && !is_refusal(one);
+    });
+    return single && (first.type == Type::close || first.type == Type::early || (is_refusal(first) && errors_only));
+  };
+  const auto reads_content = [](const Outcome& outcome) {
+    return std::ranges::any_of(outcome, [](const Matcher& one) { return one.type == Type::baseline || !one.conditions.empty(); });
+  };
+  return !script.accept.empty() && script.forbid.empty() && std::ranges::all_of(script.accept, refuses) &&
+         std::ranges::none_of(script.accept, reads_content) && std::ranges::none_of(script.tolerate, reads_content) &&
+         std::ranges::none_of(script.inconclusive, reads_content);
+}
+
+}  // namespace
+
+std::vector<std::string> needs_of(const Corpus& corpus, const Variant& variant) {
+  auto needs = variant.layers.list("needs");
+  for (const auto name : names_used(variant)) {
+    if (const auto feature = feature_behind(name); !feature.empty()) needs.emplace_back(feature);
+  }
+  if (const Check* control = corpus.control_of(variant)) {
+    std::ranges::move(needs_of(corpus, control->variants.front()), std::back_inserter(needs));
+  }
+  return needs;
+}
+
+std::size_t connections_of(const Check& check, const Variant& variant) {
+  const bool may_count_effects = check.family == Family::h1 || variant.layers.find("effects") != nullptr;
+  return 1 + reconnects_in(variant.layers.at("steps")) + (may_count_effects ? 1 : 0);
+}
+
+Script bind(const Corpus& corpus, const Check& check, const Variant& variant, const Profile& profile, const std::string& token) {
+  const Layers& layers = variant.layers;
+  bytes::Variables routes{{"effect_path", "/__httnope__/effect/" + token}};
+  const bytes::Scope target{.variables = &profile.variables, .functions = &functions()};
+  const bytes::Scope routed{.variables = &routes, .outer = &target};
+  bytes::Variables axes = variables_of(variant, routed);
+  const bytes::Scope scope{.variables = &axes, .outer = &routed};
+
+  Script script;
+  if (const Value* level = layers.find("level")) script.level = level->as<Level>();
+  if (const Value* desync = layers.find("desync")) script.desync = desync->boolean();
+  read_outcomes(script, corpus, layers, scope);
+  script.positive = !script.accept.empty() && std::ranges::all_of(script.accept, is_success);
+  script.unfinished = check.tier == Tier::lengthy;
+  const auto names = names_used(variant);
+  script.has_body = std::ranges::count(names, "post_path") > 0;
+
+  if (const Value* effects = layers.find("effects")) {
+    script.effects = number_or_name(*effects, render(*effects, scope), max_frames);
+    script.effect_token = token;
+  } else if (!token.empty() && profile.has("effects") && check.family == Family::h1 && only_refusal_matters(script) &&
+             (script.has_body || std::ranges::count(names, "path") > 0)) {
+    script.effect_token = token;
+    routes["path"] = routes["post_path"] = routes["effect_path"];
+    routes["post_method"] = "POST";
+    axes = variables_of(variant, routed);
+  }
+  read_steps(script, layers.at("steps"), check.family, profile, scope);
+  return script;
+}
+
+}  // namespace vulncheck::corpus

@@ -1,0 +1,181 @@
+#include "vulncheck/corpus/corpus.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <span>
+
+#include "vulncheck/bytes/file.hpp"
+#include "vulncheck/corpus/lint.hpp"
+
+namespace vulncheck::embedded {
+std::span<const bytes::EmbeddedFile> case_files();
+}
+
+namespace vulncheck::corpus {
+namespace {
+
+namespace fs = std::filesystem;
+using tomlfile::Value;
+
+constexpr std::string_view variant_keys =
+    "level steps accept tolerate inconclusive forbid ignore control desync needs proof_needs effects each octets";
+constexpr std::string_view check_keys = "title why family severity refs tags tier phase not_on";
+
+/// The client corpus and profiles have loaders of their own.
+bool is_server_file(std::string_view name) { return !name.starts_with("client/") && !name.starts_with("profiles/"); }
+
+Check read_check(const Value& entry, const Value* defaults) {
+  static const auto case_keys = fmt::format("id variant {} {}", check_keys, variant_keys);
+  static const auto named_keys = fmt::format("name {}", variant_keys);
+  entry.allow_only(case_keys);
+  if (const Value* variants = entry.find("variant")) {
+    for (const Value& variant : variants->items()) variant.allow_only(named_keys);
+  }
+  Layers layers{{&entry}};
+  if (defaults != nullptr) layers.tables.push_back(defaults);
+  Check check{.id = entry.at("id").text(),
+              .title = layers.at("title").text(),
+              .why = layers.find("why") != nullptr ? layers.at("why").text() : "",
+              .family = layers.at("family").as<Family>(),
+              .refs = layers.list("refs"),
+              .tags = layers.list("tags"),
+              .variants = expand(entry, defaults)};
+  if (bytes::contains(check.id, "/")) entry.at("id").reject("an id cannot hold '/', which comes before a variant's name");
+  check.severity = layers.find("severity") != nullptr ? layers.at("severity").as<Severity>() : Severity::medium;
+  if (const Value* tier = layers.find("tier")) check.tier = tier->as<Tier>();
+  if (const Value* phase = layers.find("phase")) check.phase = phase->as<Phase>();
+  if (const Value* lanes = layers.find("not_on")) {
+    lanes->allow_only("h1 https1 h2 h2c");
+    for (const Value& lane : lanes->entries()) check.not_on[*named<Lane>(lane.key())] = lane.text();
+  }
+  return check;
+}
+
+Check read_control(const Value& entry) {
+  entry.allow_only("name family steps needs optional");
+  const auto& name = entry.at("name").text();
+  Check control{.id = name, .family = entry.at("family").as<Family>(), .variants = {{name, {{&entry}}}}};
+  if (const Value* optional = entry.find("optional"); optional != nullptr && optional->boolean()) control.tags = {"optional"};
+  return control;
+}
+
+Rule read_rule(const Value& entry) {
+  entry.allow_only("section rule checks unobservable");
+  const Layers layers{{&entry}};
+  const Value* reason = entry.find("unobservable");
+  return {entry.at("section").text(), entry.at("rule").text(), layers.list("checks"), reason != nullptr ? reason->text() : "",
+          entry.place()};
+}
+
+template <typename Table>
+const auto& look_up(const Table& table, const Value& name, std::string_view kind) {
+  const auto found = table.find(name.text());
+  if (found != table.end()) return found->second;
+  std::vector<std::string> names;
+  names.reserve(table.size());
+  for (const auto& entry : table) names.push_back(entry.first);
+  name.reject(fmt::format("unknown {} '{}'{}", kind, name.text(), bytes::suggestion(name.text(), names)));
+}
+
+}  // namespace
+
+bool Check::tagged(std::string_view tag) const { return std::ranges::find(tags, tag) != tags.end(); }
+
+bool Check::belongs_on(Lane lane) const {
+  if (family == Family::tls) return uses_tls(lane) || not_on.contains(lane);
+  return uses_h2(lane) == (family == Family::h2 || family == Family::grpc);
+}
+
+Corpus::Corpus(const std::vector<std::string>& folders) {
+  if (const char* replacement = std::getenv("VULN_CHECK_CASES")) {
+    add_folder(replacement, true);
+  } else {
+    for (const auto& [name, text] : embedded::case_files()) {
+      if (is_server_file(name)) add_document(tomlfile::parse(text, "src/cases/" + std::string(name)), true);
+    }
+  }
+  std::ranges::stable_partition(checks_, [](const Check& check) { return check.tagged("core"); });
+  for (const auto& folder : folders) add_folder(folder, false);
+  for (const Check& check : checks_) {
+    if (!check.built_in) vet(*this, check);
+  }
+}
+
+void Corpus::add_folder(const std::string& folder, bool built_in) {
+  if (!fs::exists(folder)) fail("there is no folder of cases at {}", folder);
+  std::vector<fs::path> files;
+  if (fs::is_directory(folder)) {
+    for (const auto& entry : fs::recursive_directory_iterator(folder)) {
+      const auto& path = entry.path();
+      const bool wanted = bytes::lower(path.extension().string()) == ".toml" && !path.filename().string().starts_with('.') &&
+                          path.filename() != "vuln-check.toml";
+      if (wanted && (!built_in || is_server_file(path.lexically_relative(folder).string()))) files.push_back(path);
+    }
+  } else {
+    files.emplace_back(folder);
+  }
+  if (files.empty()) fail("there is no .toml file under {}", folder);
+  std::ranges::sort(files);
+  for (const auto& file : files) add_document(tomlfile::load(file), built_in);
+}
+
+void Corpus::add_document(Value document, bool built_in) {
+  const Value& file = documents_.emplace_back(std::move(document));
+  file.allow_only("case control outcomes defaults rule");
+  const auto each_in = [&](std::string_view key) -> const std::vector<Value>& {
+    static const std::vector<Value> none;
+    return file.find(key) != nullptr ? file.at(key).items() : none;
+  };
+  const auto claim = [&](std::string_view kind, const std::string& name, const Value& value) {
+    const auto [first, fresh] = places_.emplace(fmt::format("{} {}", kind, bytes::lower(name)), value.place());
+    if (!fresh) value.reject(fmt::format("the {} '{}' is already defined at {}", kind, name, first->second));
+  };
+  const Value* defaults = file.find("defaults");
+  if (defaults != nullptr) defaults->allow_only(fmt::format("{} {}", check_keys, variant_keys));
+  for (const Value& entry : each_in("case")) {
+    checks_.push_back(read_check(entry, defaults));
+    checks_.back().built_in = built_in;
+    claim("id", checks_.back().id, entry);
+  }
+  for (const Value& entry : each_in("control")) {
+    Check control = read_control(entry);
+    claim("control", control.id, entry);
+    controls_.emplace(entry.at("name").text(), std::move(control));
+  }
+  for (const Value& entry : each_in("rule")) rules_.push_back(read_rule(entry));
+  if (const Value* outcomes = file.find("outcomes")) {
+    for (const Value& entry : outcomes->entries()) {
+      claim("outcome", entry.key(), entry);
+      outcomes_[entry.key()] = &entry;
+    }
+  }
+}
+
+const Check* Corpus::control_of(const Variant& variant) const {
+  const Value* name = variant.layers.find("control");
+  return name == nullptr || name->text().empty() ? nullptr : &look_up(controls_, *name, "control");
+}
+
+const Value& Corpus::outcomes_named(const Value& name) const { return *look_up(outcomes_, name, "outcome"); }
+
+const Check& Corpus::find(std::string_view id) const {
+  const auto check_id = id.substr(0, id.find('/'));
+  std::vector<std::string> ids;
+  for (const Check& check : checks_) {
+    if (!bytes::same_ignoring_case(check.id, check_id)) {
+      ids.push_back(check.id);
+      continue;
+    }
+    if (id == check_id) return check;
+    ids.clear();
+    for (const Variant& variant : check.variants) {
+      if (bytes::same_ignoring_case(variant.id, id)) return check;
+      ids.push_back(variant.id);
+    }
+    fail("{} has no row {}{}", check.id, id, bytes::suggestion(id, ids));
+  }
+  const auto hint = bytes::suggestion(check_id, ids);
+  fail("there is no check {}{}", check_id, hint.empty() ? "; `vuln-check list` shows them all" : hint);
+}
+
+}  // namespace vulncheck::corpus

@@ -1,0 +1,198 @@
+// The features and variables that a case can use, and the plain requests made from them.
+#include <algorithm>
+
+#include "reading.hpp"
+#include "vulncheck/wire/h2.hpp"
+#include "vulncheck/wire/websocket.hpp"
+
+namespace vulncheck::corpus {
+namespace {
+
+constexpr std::string_view sample_file = "hello from the vuln-check fixture\n";
+
+template <int Width>
+std::string number_bytes(std::string_view text) {
+  const auto value = bytes::number_in(text);
+  if constexpr (Width < 8) {
+    if (value >> (8U * Width) != 0) fail("{} does not fit in {} bits", value, 8 * Width);
+  }
+  return bytes::big_endian(value, Width);
+}
+
+std::string hpack_int(std::string_view arguments) {
+  const auto parts = bytes::split(arguments, ':');
+  const auto bits = parts.size() == 3 ? bytes::number_in(parts[0]) : 0;
+  if (bits < 1 || bits > 8) fail("hpack_int takes BITS:FLAGS:N, with BITS from 1 to 8");
+  return wire::hpack_integer(bytes::number_in(parts[2]), bits, static_cast<std::uint8_t>(bytes::number_in(parts[1])));
+}
+
+std::string field_lines(const Fields& fields) {
+  std::string lines;
+  for (const auto& [name, value] : fields) lines += fmt::format("{}: {}\r\n", name, value);
+  return lines;
+}
+
+Fields h2_fields(const Profile& profile, std::string_view method, std::string_view path, const Fields& more) {
+  Fields fields = request_fields(profile, method, path);
+  for (const auto& [name, value] : more) fields.emplace_back(bytes::lower(name), value);
+  return fields;
+}
+
+}  // namespace
+
+const std::vector<Feature>& features() {
+  constexpr std::string_view route = "add the route of docs/fixture-contract.md";
+  constexpr std::string_view trait = "the server does not show it";
+  constexpr std::string_view body = "name a route that reads a body with --echo-path";
+  constexpr std::string_view file = "name a file that has it with --static-path";
+  static const std::vector<Feature> all{
+      {"ok", route}, {"json", route}, {"stream", route}, {"items", route}, {"form", route}, {"raise", route}, {"big", route},
+      {"cors", route}, {"client-ip", route}, {"pcstatic", route}, {"effects", route}, {"writer", route}, {"contract", route},
+      {"grpc-count", route}, {"grpc-echo", "name a method that echoes with --grpc-path"},
+      {"echo", "name a route that echoes a POST with --echo-path"},
+      {"echo-headers", "name a header echo with --echo-headers-path"},
+      {"static", "name a static file of 16 bytes or more with --static-path"},
+      {"marker", "plant a file above the static root and name it with --marker-file"},
+      {"links", "plant the static tree of docs/fixture-contract.md"},
+      {"ws", "name a WebSocket route with --ws-path"}, {"ws-echo", "name a WebSocket echo with --ws-path"},
+      {"grpc", "name a unary method with --grpc-path"},
+      {"body", body}, {"reads-body", body}, {"chunked", body}, {"content", "put a path with content in the URL"},
+      {"ranges", file}, {"etag", file}, {"last-modified", file},
+      {"keep-alive", trait}, {"pipelining", trait}, {"half-close", trait}, {"max-streams", trait}, {"tls", "name an https URL"}};
+  return all;
+}
+
+const Feature& feature_named(std::string_view name) {
+  std::vector<std::string> names;
+  for (const Feature& feature : features()) {
+    if (bytes::same_ignoring_case(feature.name, name)) return feature;
+    names.emplace_back(feature.name);
+  }
+  const auto hint = bytes::suggestion(name, names);
+  fail("unknown feature '{}'{}", name, hint.empty() ? "; the features are " + bytes::join(names, ", ") : hint);
+}
+
+std::string_view feature_behind(std::string_view variable) {
+  static const std::map<std::string_view, std::string_view> implied{
+      {"echo_headers_path", "echo-headers"}, {"ws_path", "ws"}, {"grpc_path", "grpc"}, {"effect_path", "effects"},
+      {"etag", "etag"}, {"last_modified", "last-modified"}, {"max_streams", "max-streams"}, {"over_streams", "max-streams"}};
+  if (variable.starts_with("static_")) return "static";
+  const auto found = implied.find(variable);
+  return found == implied.end() ? "" : found->second;
+}
+
+const bytes::Scope::Functions& functions() {
+  static const bytes::Scope::Functions all{
+      {"u8", number_bytes<1>}, {"u16", number_bytes<2>}, {"u24", number_bytes<3>}, {"u32", number_bytes<4>}, {"u64", number_bytes<8>},
+      {"size", [](std::string_view text) { return std::to_string(text.size()); }},
+      {"hex", [](std::string_view text) { return fmt::format("{:x}", bytes::number_in(text)); }},
+      {"upper", bytes::upper}, {"hpack_int", hpack_int}, {"hpack_string", wire::hpack_string}, {"huffman", wire::huffman}};
+  return all;
+}
+
+Fields request_fields(const Profile& profile, std::string_view method, std::string_view path) {
+  Fields fields{{":method", std::string(method)},
+                {":scheme", profile.variables.at("scheme")},
+                {":authority", profile.variables.at("authority")},
+                {":path", std::string(path)}};
+  for (const auto& [name, value] : profile.extra_headers) fields.emplace_back(bytes::lower(name), value);
+  return fields;
+}
+
+Profile initial_profile(Lane lane, const std::string& host, std::uint16_t port, const std::string& path, const Fields& extra_headers) {
+  Profile profile{.lane = lane};
+  const auto literal = host == "::1" ? "[::1]" : host;
+  auto& variables = profile.variables;
+  variables = {{"host", literal}, {"port", std::to_string(port)}, {"authority", fmt::format("{}:{}", literal, port)},
+               {"scheme", uses_tls(lane) ? "https" : "http"}, {"path", path}, {"post_method", "POST"}, {"post_path", path},
+               {"echo_headers_path", "/echo-headers"}, {"ws_path", "/ws"}, {"grpc_path", "/probe.v1.Echo/Echo"},
+               {"marker_name", "marker.txt"}, {"marker_content", "vuln-check-marker"}};
+  for (const auto& field : extra_headers) {
+    if (bytes::same_ignoring_case(field.first, "host")) {
+      variables["authority"] = field.second;
+    } else {
+      profile.extra_headers.push_back(field);
+    }
+  }
+  variables["extra_headers"] = field_lines(profile.extra_headers);
+  variables["get_block"] = wire::hpack_block(request_fields(profile, "GET", path));
+  variables["follow_up"] = fmt::format("GET {} HTTP/1.1\r\nHost: {}\r\n{}User-Agent: vuln-check\r\nConnection: close\r\n\r\n", path,
+                                       variables["authority"], variables["extra_headers"]);
+  if (std::ranges::any_of(extra_headers, [](const Field& field) { return bytes::lower(field.first) == "user-agent"; })) {
+    variables["follow_up"] = bytes::replace_all(variables["follow_up"], "User-Agent: vuln-check\r\n", "X-Sender: vuln-check\r\n");
+  }
+  if (uses_tls(lane)) profile.features.insert("tls");
+  learn_settings(profile, {});
+  return profile;
+}
+
+void learn_settings(Profile& profile, const H2Settings& settings) {
+  const auto learn = [&](std::uint16_t id, std::uint64_t value, const char* name, const char* over) {
+    if (const auto found = settings.find(id); found != settings.end()) value = found->second;
+    profile.variables[name] = std::to_string(value);
+    profile.variables[over] = std::to_string(value + 1);
+  };
+  learn(wire::setting::max_frame_size, 16384, "max_frame_size", "over_frame_size");
+  learn(wire::setting::max_streams, 100, "max_streams", "over_streams");
+  learn(wire::setting::table_size, 4096, "table_size", "over_table_size");
+  learn(wire::setting::window_size, 65535, "window_size", "over_window_size");
+  if (settings.contains(wire::setting::max_streams)) profile.features.insert("max-streams");
+}
+
+void learn_static_file(Profile& profile, const std::string& path, const Event& response) {
+  auto& variables = profile.variables;
+  profile.features.insert("static");
+  variables["static_path"] = path;
+  variables["static_dir"] = path.substr(0, path.rfind('/'));
+  variables["static_content"] = response.body;
+  variables["static_size"] = std::to_string(response.body.size());
+  variables["static_last"] = std::to_string(response.body.size() - 1);
+  for (const auto& [field, variable] : {std::pair{"etag", "etag"}, std::pair{"last-modified", "last_modified"}}) {
+    const auto value = field_value(response.headers, field);
+    if (value) profile.features.insert(field);
+    variables[variable] = value.value_or("");
+  }
+  if (response.body == sample_file && path.ends_with("/hello.txt")) profile.features.insert({"marker", "links"});
+}
+
+Profile sample_profile(Family family) {
+  const Lane lane = family == Family::tls ? Lane::h2 : family == Family::h1 || family == Family::ws ? Lane::h1 : Lane::h2c;
+  Profile profile = initial_profile(lane, "127.0.0.1", 8000, "/", {});
+  const Event file{.headers = {{"etag", "\"1\""}, {"last-modified", "Thu, 01 Jan 2026 00:00:00 GMT"}}, .body = std::string(sample_file)};
+  learn_static_file(profile, "/static/hello.txt", file);
+  for (const Feature& feature : features()) profile.features.emplace(feature.name);
+  profile.variables["post_path"] = "/echo-body";
+  return profile;
+}
+
+Script request(const Profile& profile, std::string_view method, std::string_view path, const Fields& fields, std::string_view body, bool last) {
+  using namespace wire;
+  Fields all = fields;
+  const bool framed = field_value(fields, "transfer-encoding") || field_value(fields, "te");
+  if (!framed && (method == "POST" || !body.empty())) all.emplace_back("Content-Length", std::to_string(body.size()));
+  Script script;
+  std::string& bytes = script.steps.emplace_back().bytes;
+  if (uses_h2(profile.lane)) {
+    script.preface = {{setting::enable_push, 0}};
+    const auto flags = static_cast<std::uint8_t>(flag::end_headers | (body.empty() ? flag::end_stream : 0));
+    bytes = encode({frame_type::headers, flags, 1, hpack_block(h2_fields(profile, method, path, all))});
+    if (!body.empty()) bytes += encode({frame_type::data, flag::end_stream, 1, body});
+  } else {
+    if (last) all.emplace_back("Connection", "close");
+    bytes = fmt::format("{} {} HTTP/1.1\r\nHost: {}\r\n{}{}\r\n{}", method, path, profile.variables.at("authority"),
+                        profile.variables.at("extra_headers"), field_lines(all), body);
+  }
+  return script;
+}
+
+Script websocket_request(const Profile& profile, std::string_view message) {
+  const Fields fields{{"Upgrade", "websocket"}, {"Connection", "Upgrade"}, {"Sec-WebSocket-Key", std::string(wire::websocket_key)},
+                      {"Sec-WebSocket-Version", "13"}};
+  Script script = request(profile, "GET", profile.variables.at("ws_path"), fields, {}, false);
+  if (message.empty()) return script;
+  script.steps.front().kind = Step::Kind::upgrade;
+  script.steps.push_back({.bytes = wire::encode(wire::WsFrame{.opcode = 1, .payload = std::string(message)})});
+  return script;
+}
+
+}  // namespace vulncheck::corpus

@@ -1,0 +1,22 @@
+// What the readers of steps and of outcomes share.
+#pragma once
+
+#include "vulncheck/corpus/bind.hpp"
+
+namespace vulncheck::corpus {
+
+[[nodiscard]] const bytes::Scope::Functions& functions();
+/// The feature that using a variable implies, or nothing.
+[[nodiscard]] std::string_view feature_behind(std::string_view variable);
+/// The pseudo-headers of a request, and the user's extra headers.
+[[nodiscard]] Fields request_fields(const Profile& profile, std::string_view method, std::string_view path);
+
+/// A number up to `most`, or the index of a name in `names`.
+[[nodiscard]] std::uint64_t number_or_name(const tomlfile::Value& value, const std::string& text, std::uint64_t most,
+                                           const std::vector<std::string>& names = {});
+
+void read_steps(Script& script, const tomlfile::Value& steps, Family family, const Profile& profile, const bytes::Scope& scope);
+/// Fills `accept`, `tolerate`, `inconclusive`, `forbid` and `ignore`.
+void read_outcomes(Script& script, const Corpus& corpus, const Layers& layers, const bytes::Scope& scope);
+
+}  // namespace vulncheck::corpus

@@ -1,0 +1,257 @@
+// Turns a case's steps into bytes.
+#include <algorithm>
+
+#include "reading.hpp"
+#include "vulncheck/wire/h2.hpp"
+#include "vulncheck/wire/websocket.hpp"
+
+namespace vulncheck::corpus {
+namespace {
+
+using tomlfile::Value;
+namespace flag = wire::flag;
+
+constexpr std::size_t max_pieces = 300;
+constexpr std::size_t max_steps = 4 * max_frames;
+constexpr std::uint64_t max_pause_ms = 10000;
+
+class StepReader {
+ public:
+  StepReader(Script& script, const Profile& profile) : script_(script), profile_(profile) {}
+
+  void read(const Value& steps, const bytes::Scope& scope) {
+    for (const Value& step : steps.items()) {
+      scope_ = &scope;
+      step_ = &step;
+      if (++steps_ > max_steps) throw bytes::TooLarge(fmt::format("the case has over {} steps", max_steps));
+      read_one(step);
+    }
+  }
+
+ private:
+  void read_one(const Value& step) {
+    const auto is = [&](std::string_view word, std::string_view keys) {
+      if (step.find(word) != nullptr) step.allow_only(keys);
+      return step.find(word) != nullptr;
+    };
+    if (is("send", "send pieces")) return read_send(step.at("send"));
+    if (is("frame", "frame stream flags length prefix request path fields payload split continuations pieces")) return read_frame();
+    if (is("ws", "ws payload fin rsv mask length length_bytes pieces")) return read_ws_frame();
+    if (is("await", "await")) return add({.kind = Step::Kind::await, .awaited = static_cast<Awaited>(choice("await", names_of<Awaited>()))});
+    if (is("pause_ms", "pause_ms")) {
+      return add({.kind = Step::Kind::pause, .pause = std::chrono::milliseconds(number("pause_ms", max_pause_ms))});
+    }
+    if (is("end", "end")) return add({.kind = choice("end", {"fin", "reconnect"}) == 0 ? Step::Kind::fin : Step::Kind::reconnect});
+    if (is("upgrade", "upgrade")) {
+      (void)choice("upgrade", {"websocket"});
+      return add({.kind = Step::Kind::upgrade, .bytes = websocket_request(profile_, "").steps.front().bytes});
+    }
+    if (is("repeat", "repeat steps")) return read_repeat(step);
+    if (is("preface", "preface")) return read_preface(step.at("preface"));
+    if (is("tls", "tls alpn ciphers")) return read_handshake();
+    if (is("renegotiate", "renegotiate")) return add({.kind = Step::Kind::renegotiate});
+    if (is("sentinel", "sentinel")) {
+      if (!step.at("sentinel").boolean()) script_.sentinel.clear();
+      return;
+    }
+    step.allow_only("send frame ws await pause_ms end upgrade repeat preface tls renegotiate sentinel");
+    step.reject("a step is empty");
+  }
+
+  [[nodiscard]] std::string text(std::string_view key) const {
+    const Value* value = step_->find(key);
+    return value == nullptr ? "" : render(*value, *scope_);
+  }
+
+  [[nodiscard]] std::uint64_t number(std::string_view key, std::uint64_t most, const std::vector<std::string>& names = {}) const {
+    const Value* value = step_->find(key);
+    return value == nullptr ? 0 : number_or_name(*value, text(key), most, names);
+  }
+
+  [[nodiscard]] std::size_t choice(std::string_view key, const std::vector<std::string>& names) const {
+    return number(key, names.size() - 1, names);
+  }
+
+  [[nodiscard]] bool truth(std::string_view key) const {
+    const Value* value = step_->find(key);
+    return value == nullptr || (value->type() == Value::Type::boolean ? value->boolean() : choice(key, {"false", "true"}) == 1);
+  }
+
+  void add(Step step) {
+    if ((size_ += step.bytes.size()) > bytes::max_rendered) {
+      throw bytes::TooLarge(fmt::format("{} bytes are over the bound of {}", size_, bytes::max_rendered));
+    }
+    if (step.kind == Step::Kind::reconnect) last_stream_ = highest_stream_ = 0;
+    script_.steps.push_back(std::move(step));
+  }
+
+  void add_bytes(std::string bytes) {
+    const std::size_t piece = number("pieces", bytes::max_rendered);
+    // A long authority or extra header makes the pieces larger, never more numerous.
+    const std::size_t least = (bytes.size() + max_pieces - 1) / max_pieces;
+    add({.bytes = std::move(bytes), .piece = piece == 0 ? 0 : std::max(piece, least)});
+  }
+
+  void count_frames(std::size_t more) {
+    if ((frames_ += more) > max_frames) throw bytes::TooLarge(fmt::format("{} frames are over the bound of {}", frames_, max_frames));
+  }
+
+  void read_send(const Value& source) {
+    constexpr std::string_view host_line = R"(Host: ${authority}\r\n)";
+    std::string bytes = profile_.extra_headers.empty()
+                            ? render(source, *scope_)
+                            : bytes::render(bytes::replace_all(source.text(), host_line, std::string(host_line) + "${extra_headers}"), *scope_);
+    const std::string& follow_up = profile_.variables.at("follow_up");
+    const bool followed = bytes.ends_with(follow_up);
+    if (followed) bytes.resize(bytes.size() - follow_up.size());
+    add_bytes(std::move(bytes));
+    if (followed) add({.kind = Step::Kind::follow_up, .bytes = follow_up});
+  }
+
+  void read_repeat(const Value& step) {
+    const auto times = number("repeat", UINT64_MAX);
+    if (times > max_frames) throw bytes::TooLarge(fmt::format("{} repeats are over the bound of {}", times, max_frames));
+    bytes::Variables counter;
+    const bytes::Scope inner{.variables = &counter, .outer = scope_};
+    for (std::uint64_t round = 0; round < times; ++round) {
+      counter["i"] = std::to_string(round);
+      read(step.at("steps"), inner);
+    }
+    scope_ = inner.outer;
+  }
+
+  void read_preface(const Value& preface) {
+    if (!script_.preface || !script_.steps.empty()) preface.reject("'preface' must be the first step of an h2 case");
+    if (preface.type() == Value::Type::boolean) {
+      if (!preface.boolean()) script_.preface.reset();
+      return;
+    }
+    for (const Value& setting : preface.entries()) {
+      const auto id = static_cast<std::uint16_t>(number_or_name(setting, setting.key(), UINT16_MAX, wire::setting_names()));
+      (*script_.preface)[id] = static_cast<std::uint32_t>(number_or_name(setting, render(setting, *scope_), UINT32_MAX));
+    }
+  }
+
+  void read_handshake() {
+    if (!script_.steps.empty()) step_->reject("'tls' must be the first step");
+    const std::vector<std::string> versions{"any", "1.0", "1.1", "1.2", "1.3"};
+    const auto version = choice("tls", versions);
+    HandshakeStep handshake{.version = version == 0 ? "" : versions[version], .ciphers = text("ciphers")};
+    if (const Value* protocols = step_->find("alpn")) {
+      for (const Value& name : protocols->items()) handshake.alpn.push_back(render(name, *scope_));
+    } else {
+      handshake.alpn = {uses_h2(profile_.lane) ? "h2" : "http/1.1"};
+    }
+    script_.handshake = std::move(handshake);
+    script_.preface.reset();
+    script_.sentinel.clear();
+  }
+
+  void read_ws_frame() {
+    const auto named = wire::opcode_named(text("ws"));
+    wire::WsFrame frame{.opcode = named ? *named : static_cast<std::uint8_t>(number("ws", 15)),
+                        .fin = truth("fin"),
+                        .reserved = static_cast<std::uint8_t>(number("rsv", 7)),
+                        .masked = truth("mask"),
+                        .payload = text("payload"),
+                        .length_bytes = static_cast<int>(number("length_bytes", 8))};
+    if (step_->find("length") != nullptr) frame.declared_length = number("length", UINT64_MAX);
+    count_frames(1);
+    add_bytes(wire::encode(frame));
+  }
+
+  [[nodiscard]] std::uint8_t frame_flags() const {
+    static const std::vector<std::string> names{"END_STREAM", "ACK", "END_HEADERS", "PADDED", "PRIORITY"};
+    constexpr std::array<unsigned, 5> bits{flag::end_stream, flag::ack, flag::end_headers, flag::padded, flag::priority};
+    unsigned flags = 0;
+    for (const auto& word : bytes::split(text("flags"), '|')) {
+      const bool numeric = word[0] >= '0' && word[0] <= '9';
+      const auto found = number_or_name(step_->at("flags"), word, UINT8_MAX, names);
+      flags |= numeric ? found : bits.at(found);
+    }
+    return static_cast<std::uint8_t>(flags);
+  }
+
+  std::uint32_t frame_stream() {
+    const auto word = text("stream");
+    if (word == "last") return last_stream_;
+    const auto stream = static_cast<std::uint32_t>(word == "new" ? (highest_stream_ + 1) | 1U : number("stream", UINT32_MAX));
+    if (stream != 0) last_stream_ = stream;
+    highest_stream_ = std::max(highest_stream_, stream & 0x7fffffffU);
+    return stream;
+  }
+
+  [[nodiscard]] std::string frame_payload() const {
+    Fields fields;
+    if (const auto method = text("request"); !method.empty()) {
+      const auto variable = [&](const char* name) { return bytes::render(name, *scope_); };
+      const bool body = method == "body";
+      const auto path = step_->find("path") != nullptr ? text("path") : variable(body ? "${post_path}" : "${path}");
+      fields = request_fields(profile_, body ? variable("${post_method}") : method, path);
+    }
+    if (const Value* pairs = step_->find("fields")) {
+      for (const Value& pair : pairs->items()) {
+        if (pair.items().size() != 2) pair.reject(R"(a field is a pair: ["name", "value"])");
+        fields.emplace_back(render(pair.items()[0], *scope_), render(pair.items()[1], *scope_));
+      }
+    }
+    return text("prefix") + wire::hpack_block(fields) + text("payload");
+  }
+
+  void read_frame() {
+    wire::Frame frame{static_cast<std::uint8_t>(number("frame", UINT8_MAX, wire::frame_type_names())), frame_flags(), frame_stream()};
+    const std::string payload = frame_payload();
+    std::optional<std::uint32_t> length;
+    if (step_->find("length") != nullptr) length = number("length", 0xffffff);
+
+    std::size_t count = 1 + number("continuations", max_frames);
+    std::size_t size = payload.size() / count;
+    if (const auto split = number("split", 0xffffff); split != 0 && payload.size() > split) {
+      count = (payload.size() + split - 1) / split;
+      size = split;
+    }
+    count_frames(count);
+    const auto ends = static_cast<std::uint8_t>(frame.flags & flag::end_headers);
+    std::string bytes;
+    for (std::size_t index = 0; index < count; ++index) {
+      const bool last = index + 1 == count;
+      frame.flags = static_cast<std::uint8_t>((index == 0 ? frame.flags & ~ends : 0) | (last ? ends : 0));
+      frame.payload = std::string_view(payload).substr(index * size, last ? std::string::npos : size);
+      bytes += wire::encode(frame, length);
+      frame.type = wire::frame_type::continuation;
+    }
+    add_bytes(std::move(bytes));
+  }
+
+  Script& script_;
+  const Profile& profile_;
+  const bytes::Scope* scope_ = nullptr;
+  const Value* step_ = nullptr;
+  std::size_t steps_ = 0;
+  std::size_t size_ = 0;
+  std::size_t frames_ = 0;
+  std::uint32_t last_stream_ = 0;
+  std::uint32_t highest_stream_ = 0;
+};
+
+}  // namespace
+
+std::uint64_t number_or_name(const Value& value, const std::string& text, std::uint64_t most, const std::vector<std::string>& names) {
+  const auto found = std::ranges::find_if(names, [&](const auto& name) { return bytes::same_ignoring_case(name, text); });
+  if (found != names.end()) return found - names.begin();
+  const auto number = text.starts_with("0x") ? bytes::to_number(text.substr(2), 16) : bytes::to_number(text);
+  if (number && *number <= most) return *number;
+  if (names.empty() || number) value.reject(fmt::format("'{}' is '{}', not a number up to {}", value.key(), text, most));
+  const auto hint = bytes::suggestion(text, names);
+  value.reject(fmt::format("'{}' cannot be '{}'{}", value.key(), text, hint.empty() ? "; it takes " + bytes::join(names, ", ") : hint));
+}
+
+void read_steps(Script& script, const Value& steps, Family family, const Profile& profile, const bytes::Scope& scope) {
+  if (family == Family::h2 || family == Family::grpc) {
+    script.preface = {{wire::setting::enable_push, 0}};
+    script.sentinel = profile.variables.at("get_block");
+  }
+  StepReader(script, profile).read(steps, scope);
+}
+
+}  // namespace vulncheck::corpus

@@ -1,0 +1,44 @@
+#include "vulncheck/model/script.hpp"
+
+#include <algorithm>
+
+namespace vulncheck {
+
+std::optional<std::string> field_value(const Fields& fields, std::string_view name) {
+  std::optional<std::string> combined;
+  for (const auto& [field, value] : fields) {
+    if (!bytes::same_ignoring_case(field, name)) continue;
+    if (combined) {
+      combined->append(", ").append(value);
+    } else {
+      combined = value;
+    }
+  }
+  return combined;
+}
+
+bool is_close(const Event& event) { return event.kind == EventKind::closed || event.kind == EventKind::reset; }
+
+bool has_follow_up(const Script& script) { return std::ranges::count(script.steps, Step::Kind::follow_up, &Step::kind) > 0; }
+
+bool is_refusal(const Matcher& matcher) {
+  if (matcher.type != Matcher::Type::event) return matcher.type == Matcher::Type::follow_up_refused;
+  const auto reaches = [&](std::uint32_t code) {
+    return std::ranges::any_of(matcher.codes, [&](const CodeRange& range) { return range.last >= code; });
+  };
+  switch (matcher.kind) {
+    case EventKind::response:
+      return reaches(400) || std::ranges::any_of(matcher.conditions, [](const Condition& condition) {
+               return condition.kind == Condition::Kind::grpc_status && condition.value != "0";
+             });
+    case EventKind::goaway:
+    case EventKind::stream_reset:
+      return reaches(1);
+    case EventKind::ws_close:
+      return std::ranges::none_of(matcher.codes, [](const CodeRange& range) { return range.first == 1000; });
+    default:
+      return matcher.kind == EventKind::alert;
+  }
+}
+
+}  // namespace vulncheck

@@ -1,0 +1,230 @@
+// What a matcher can demand of an event beyond its kind and code, the named predicates included.
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+#include <nlohmann/json.hpp>
+
+#include "match.hpp"
+#include "vulncheck/wire/websocket.hpp"
+
+namespace vulncheck::oracle {
+namespace {
+
+using Breach = std::optional<std::string>;
+using Kind = Condition::Kind;
+
+template <typename... Args>
+Breach unless(bool holds, fmt::format_string<Args...> problem, Args&&... args) {
+  return holds ? Breach{} : fmt::format(problem, std::forward<Args>(args)...);
+}
+
+std::string shown(std::string_view bytes) { return bytes::excerpt(bytes, 70); }
+
+/// The value of the first request field with that name.
+std::string sent_value(const Transcript& seen, std::string_view name) {
+  const auto at = bytes::lower(seen.sent).find(fmt::format("\r\n{}:", name));
+  if (at == std::string::npos) return {};
+  const auto start = at + name.size() + 3;
+  return std::string(bytes::trim(std::string_view(seen.sent).substr(start, seen.sent.find("\r\n", start) - start)));
+}
+
+nlohmann::json parse_json(std::string_view text) {
+  // The comparison of two documents recurses, so a peer may not choose the depth.
+  constexpr int max_depth = 16;
+  const auto shallow = [](int depth, nlohmann::json::parse_event_t /*event*/, nlohmann::json& /*value*/) { return depth < max_depth; };
+  return nlohmann::json::parse(text, shallow, false);
+}
+
+std::optional<Fields> echoed_fields(const Event& event) {
+  const auto document = parse_json(event.body);
+  if (!document.is_object() || !document.contains("headers") || !document["headers"].is_array()) return std::nullopt;
+  Fields fields;
+  for (const auto& pair : document["headers"]) {
+    if (!pair.is_array() || pair.size() != 2 || !pair[0].is_string() || !pair[1].is_string()) return std::nullopt;
+    // Each octet stands as the code point of its number, which UTF-8 writes in two bytes from 0x80 on.
+    std::string value;
+    for (const char octet : pair[1].get<std::string>()) {
+      const bool second = !value.empty() && (value.back() == '\xc2' || value.back() == '\xc3') && (octet & 0xc0) == 0x80;
+      if (second) value.back() = static_cast<char>(value.back() << 6 | (octet & 0x3f));
+      if (!second) value += octet;
+    }
+    fields.emplace_back(pair[0].get<std::string>(), value);
+  }
+  return fields;
+}
+
+Breach echo_breach(const Condition& condition, const Event& event) {
+  const auto fields = echoed_fields(event);
+  if (!fields) return "the content is not a header echo";
+  std::vector<std::string> values;
+  for (const auto& [name, value] : *fields) {
+    const bool unclean = (name + value).find_first_of(std::string_view("\r\n\0", 3)) != std::string::npos;
+    if (condition.kind == Kind::predicate && unclean) return fmt::format("the application saw {}: {}", shown(name), shown(value));
+    if (bytes::same_ignoring_case(name, condition.name)) values.push_back(value);
+  }
+  if (condition.kind == Kind::predicate) return std::nullopt;
+  const bool holds = condition.kind == Kind::saw ? values.size() == 1 && bytes::glob_matches(condition.value, values[0]) : values.empty();
+  return values.empty() ? unless(holds, "the application saw no {}", shown(condition.name))
+                        : unless(holds, "the application saw {}: {}", shown(condition.name), shown(bytes::join(values, " | ")));
+}
+
+using Span = std::pair<std::uint64_t, std::uint64_t>;
+
+/// The satisfiable ranges of a Range value (RFC 9110 section 14.1.2); nothing if it is invalid.
+std::optional<std::vector<Span>> requested_spans(std::string_view range, std::uint64_t size) {
+  if (!bytes::lower(range).starts_with("bytes=")) return std::nullopt;
+  const auto number = [](std::string_view digits) -> std::optional<std::uint64_t> {
+    if (digits.empty() || digits.find_first_not_of("0123456789") != std::string_view::npos) return std::nullopt;
+    return bytes::to_number(digits).value_or(UINT64_MAX);
+  };
+  std::vector<Span> spans;
+  for (const std::string_view spec : bytes::split(range.substr(6), ',')) {
+    const auto dash = spec.find('-');
+    if (dash == std::string_view::npos) return std::nullopt;
+    const auto first = dash == 0 ? 0 : number(spec.substr(0, dash));
+    const auto last = dash != 0 && dash + 1 == spec.size() ? UINT64_MAX : number(spec.substr(dash + 1));
+    if (!first || !last || *first > *last) return std::nullopt;
+    if (dash == 0 && *last > 0) spans.emplace_back(size - std::min(*last, size), size - 1);
+    if (dash != 0 && *first < size) spans.emplace_back(*first, std::min(*last, size - 1));
+  }
+  return spans;
+}
+
+Breach range_breach(const Event& event, const Profile& profile, const Transcript& seen) {
+  const std::string& file = profile.variables.at("static_content");
+  const auto spans = requested_spans(sent_value(seen, "range"), file.size());
+  const auto stated = field_value(event.headers, "content-range");
+  if (event.code == 200) return unless(event.body == file, "a 200 must carry the whole file");
+  if (event.code == 416) {
+    return unless(!stated || *stated == fmt::format("bytes */{}", file.size()), "Content-Range is '{}'", shown(stated.value_or("")));
+  }
+  if (event.code != 206) return "the status is not 200, 206 or 416";
+  if (spans && spans->empty()) return "no requested range is satisfiable";
+  if (bytes::lower(field_value(event.headers, "content-type").value_or("")).starts_with("multipart/byteranges")) {
+    return unless(!spans || spans->size() > 1 || bytes::contains(sent_value(seen, "range"), ","), "one range was answered as multipart");
+  }
+  const auto whole = fmt::format("/{}", file.size());
+  const bool shaped = stated && stated->starts_with("bytes ") && stated->ends_with(whole);
+  const auto inner = shaped ? stated->substr(6, stated->size() - 6 - whole.size()) : "";
+  const auto given = requested_spans("bytes=" + inner, file.size());
+  if (!given || given->size() != 1 || inner != fmt::format("{}-{}", given->front().first, given->front().second)) {
+    return fmt::format("Content-Range '{}' is no part of {} bytes", shown(stated.value_or("")), file.size());
+  }
+  const auto [first, last] = given->front();
+  if (spans && spans->size() == 1 && spans->front() != given->front()) return fmt::format("bytes {} were not asked for", inner);
+  return unless(event.body == file.substr(first, last - first + 1), "the content is not bytes {} of the file", inner);
+}
+
+Breach gzip_breach(std::string body, const std::string& expected) {
+  // One byte of room more than is expected, so a bomb ends at once.
+  std::string plain(expected.size() + 1, '\0');
+  z_stream stream{.next_in = reinterpret_cast<Bytef*>(body.data()),
+                  .avail_in = static_cast<uInt>(body.size()),
+                  .next_out = reinterpret_cast<Bytef*>(plain.data()),
+                  .avail_out = static_cast<uInt>(plain.size())};
+  const bool ended = inflateInit2(&stream, MAX_WBITS + 16) == Z_OK && inflate(&stream, Z_FINISH) == Z_STREAM_END;
+  plain.resize(stream.total_out);
+  inflateEnd(&stream);
+  return unless(ended && plain == expected, "the content is not the gzip of the expected bytes");
+}
+
+Breach leak_breach(std::string_view what, std::string_view text, std::string_view globs) {
+  const bool leaks = std::ranges::any_of(bytes::split(globs, '|'), [&](const auto& glob) { return bytes::glob_matches("*" + glob + "*", text); });
+  return unless(!leaks, "{} gives away '{}'", what, shown(text));
+}
+
+Breach banner_breach(const Event& event) {
+  const auto banner = field_value(event.headers, "server").value_or("");
+  return leak_breach("Server", banner,
+                     R"(/home|/users|/usr|/var|/etc|/opt|/tmp|/root|/srv|/app|/workspace|?:\|site-packages|)"
+                     "dist-packages|python|py/0|py/1|py/2|py/3|py/4|py/5|py/6|py/7|py/8|py/9");
+}
+
+Breach date_breach(const Event& event, const std::string& name) {
+  const auto value = field_value(event.headers, name).value_or("");
+  constexpr const char* format = "%a, %d %b %Y %H:%M:%S GMT";
+  std::tm parts{};
+  std::array<char, 40> again{};
+  if (::strptime(value.c_str(), format, &parts) != nullptr) {
+    ::timegm(&parts);  // Recomputes the weekday.
+    std::strftime(again.data(), again.size(), format, &parts);
+  }
+  return unless(!value.empty() && value == again.data(), "{} '{}' is not an IMF-fixdate", name, shown(value));
+}
+
+Breach predicate_breach(const Condition& condition, const Event& event, const Profile& profile, const Transcript& seen) {
+  switch (*named<Predicate>(condition.name)) {
+    case Predicate::negotiated:
+      if (profile.lane == Lane::https1 && seen.alpn != "http/1.1") return "ALPN did not select http/1.1";
+      return unless(event.text == "HTTP/1.1" || uses_h2(profile.lane), "the answer is {}", event.text);
+    case Predicate::range:
+      return range_breach(event, profile, seen);
+    case Predicate::gzip:
+      return gzip_breach(event.body, condition.value);
+    case Predicate::json:
+      return unless(parse_json(event.body) == parse_json(condition.value), "the content is '{}'", shown(event.body));
+    case Predicate::no_trace:
+      return leak_breach("the content", event.body.substr(0, 16384),
+                         "traceback|exception|stack trace|.py\", line|.js:|.java:|.go:|.rb:|.cpp:|panic:|runtimeerror|valueerror");
+    case Predicate::no_banner:
+      return banner_breach(event);
+    case Predicate::clean_echo:
+      return echo_breach(condition, event);
+    case Predicate::ws_accept:
+      return unless(field_value(event.headers, "sec-websocket-accept") == wire::websocket_accept(sent_value(seen, "sec-websocket-key")),
+                    "Sec-WebSocket-Accept does not answer the key");
+    case Predicate::http_date:
+      return date_breach(event, condition.value);
+  }
+  return std::nullopt;
+}
+
+Breach field_breach(const Condition& condition, const Fields& fields) {
+  const auto value = field_value(fields, condition.name);
+  if (!value) return unless(condition.kind == Kind::absent, "there is no {} field", shown(condition.name));
+  return unless(condition.kind != Kind::absent && bytes::glob_matches(condition.value, *value), "{} is '{}'", shown(condition.name), shown(*value));
+}
+
+Breach grpc_breach(const Condition& condition, const Event& event) {
+  const auto status = field_value(event.trailers.empty() && event.body.empty() ? event.headers : event.trailers, "grpc-status");
+  if (!status) return "there is no grpc-status in the trailers";
+  const auto allowed = bytes::split(condition.value, ',');
+  const bool error = bytes::to_number(*status).value_or(0) != 0 && std::ranges::count(allowed, "error") > 0;
+  return unless(error || std::ranges::count(allowed, *status) > 0, "grpc-status is {}", shown(*status));
+}
+
+}  // namespace
+
+Breach breach_of(const Condition& condition, const Event& event, const Profile& profile, const Transcript& seen) {
+  const auto content = [&](bool holds) { return holds ? Breach{} : fmt::format("the content is '{}'", shown(event.body)); };
+  switch (condition.kind) {
+    case Kind::body:
+      return content(event.body == condition.value);
+    case Kind::echoes:
+      return content(!profile.has("echo") || event.body == condition.value);
+    case Kind::body_has:
+    case Kind::body_lacks:
+      return content(bytes::contains(event.body, condition.value) == (condition.kind == Kind::body_has));
+    case Kind::body_size:
+      return unless(std::to_string(event.body.size()) == condition.value, "the content has {} bytes", event.body.size());
+    case Kind::headers:
+    case Kind::absent:
+      return field_breach(condition, event.headers);
+    case Kind::trailers:
+      return field_breach(condition, event.trailers);
+    case Kind::saw:
+    case Kind::saw_no:
+      return echo_breach(condition, event);
+    case Kind::grpc_status:
+      return grpc_breach(condition, event);
+    case Kind::version:
+      return unless(event.text == condition.value, "the version is {}", event.text);
+    case Kind::predicate:
+      return predicate_breach(condition, event, profile, seen);
+  }
+  return std::nullopt;
+}
+
+}  // namespace vulncheck::oracle

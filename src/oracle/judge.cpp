@@ -1,0 +1,282 @@
+#include "vulncheck/oracle/judge.hpp"
+
+#include <algorithm>
+
+#include "match.hpp"
+
+namespace vulncheck::oracle {
+namespace {
+
+using Type = Matcher::Type;
+
+bool is_ending(const Event& event) { return is_close(event) || event.kind == EventKind::silence; }
+
+bool mentions(const Script& script, EventKind kind) {
+  const auto in = [&](const Outcome& outcome) { return std::ranges::count(outcome, kind, &Matcher::kind) > 0; };
+  return std::ranges::any_of(script.accept, in) || std::ranges::any_of(script.tolerate, in) ||
+         std::ranges::any_of(script.inconclusive, in) || in(script.forbid);
+}
+
+struct Fit {
+  bool whole = false;       ///< The outcome explains every event.
+  bool extensible = false;  ///< It could explain them with more to come.
+};
+
+/// One transcript read against one script.
+class Reading {
+ public:
+  Reading(const Evidence& evidence, const Transcript& seen)
+      : script_(evidence.script), profile_(evidence.profile), control_(evidence.control), seen_(seen) {
+    const Event* answer = control_ != nullptr ? first_answer(*control_) : nullptr;
+    served_ = answer != nullptr && is_final_response(*answer) ? answer->code : profile_.baseline_status;
+    control_works_ = control_ == nullptr || works(*control_, profile_);
+    for (const Event& event : seen.events) {
+      if (counts(event)) events_.push_back(&event);
+    }
+  }
+
+  [[nodiscard]] Progress progress() const {
+    if (script_.accept.empty()) return first_answer(seen_) != nullptr ? Progress::matched : Progress::open;
+    for (const auto* outcomes : {&script_.accept, &script_.inconclusive, &script_.tolerate}) {
+      bool extensible = false;
+      for (const Outcome& outcome : *outcomes) {
+        const Fit found = fit(outcome, events_.size());
+        if (found.whole && !events_.empty()) return Progress::matched;
+        extensible |= found.extensible;
+      }
+      if (extensible) return Progress::open;
+    }
+    return Progress::lost;
+  }
+
+  [[nodiscard]] Judgement judge() const {
+    Judgement judgement{.outcome = token_of(events_), .detail = narrate(events_)};
+    const auto conclude = [&](Verdict verdict, std::string_view reason) {
+      judgement.verdict = verdict;
+      if (!reason.empty()) judgement.detail += fmt::format("; {}", reason);
+      return judgement;
+    };
+    if (has(EventKind::harness_error)) return conclude(Verdict::skip, "");
+    if (const auto forbidden = forbidden_event()) return conclude(Verdict::fail, *forbidden);
+    if (script_.desync && served_after_the_first()) {
+      return conclude(Verdict::fail, "desync: a request was served after framing that has no one valid parse");
+    }
+    if (refused_like_the_control()) return conclude(Verdict::skip, "the valid control was refused the same way");
+    if (has(EventKind::unreachable)) return conclude(Verdict::fail, "");
+
+    if (const Outcome* accepted = explaining(script_.accept)) {
+      const bool early = std::ranges::count(*accepted, Type::early, &Matcher::type) > 0;
+      if (early && control_ != nullptr && !follow_up_was_served(*control_)) {
+        return conclude(Verdict::skip, "so does the valid control, which hides whether the body was read");
+      }
+      if (!early && seen_.effects && *seen_.effects != script_.effects) {
+        judgement.outcome += fmt::format(",effects={}", *seen_.effects);
+        return conclude(broken(), fmt::format("the effect counter is {}, not {}", *seen_.effects, script_.effects));
+      }
+      return conclude(Verdict::pass, "");
+    }
+    if (explaining(script_.inconclusive) != nullptr) return conclude(Verdict::skip, "the rule was never put to the test");
+    if (explaining(script_.tolerate) != nullptr) return conclude(Verdict::warn, "legal, but unwise");
+    if (hung()) return conclude(Verdict::timeout, "");
+    return conclude(broken(), near_miss());
+  }
+
+ private:
+  [[nodiscard]] Verdict broken() const { return script_.level == Level::must ? Verdict::fail : Verdict::warn; }
+
+  [[nodiscard]] bool has(EventKind kind) const { return std::ranges::count(events_, kind, &Event::kind) > 0; }
+
+  [[nodiscard]] bool counts(const Event& event) const {
+    // RFC 9110 section 15.2: a server may send interim responses unasked.
+    if (event.kind == EventKind::interim && (event.sentinel || !mentions(script_, EventKind::interim))) return false;
+    if ((event.kind == EventKind::ws_text || event.kind == EventKind::ws_binary) && !profile_.has("ws-echo")) return false;
+    return event.sentinel || std::ranges::none_of(script_.ignore, [&](const Matcher& one) { return matches(one, event); });
+  }
+
+  [[nodiscard]] bool on_effect_route() const { return !script_.effect_token.empty(); }
+
+  [[nodiscard]] bool is_served(std::uint32_t status) const { return status == served_ || (on_effect_route() && status == 200); }
+
+  [[nodiscard]] bool code_fits(const Matcher& matcher, const Event& event) const {
+    if (matcher.served && is_served(event.code)) return true;
+    // A class of errors stands for a refusal, which the application's ordinary answer is not.
+    const bool ordinary = matcher.kind == EventKind::response && event.code >= 400 && event.code == served_ &&
+                          control_works_ && !on_effect_route();
+    return (matcher.codes.empty() && !matcher.served) || std::ranges::any_of(matcher.codes, [&](const CodeRange& range) {
+             return event.code >= range.first && event.code <= range.last && (!ordinary || range.first == range.last);
+           });
+  }
+
+  [[nodiscard]] bool kind_fits(const Matcher& matcher, const Event& event) const {
+    if (matcher.stream && *matcher.stream != event.stream) return false;
+    switch (matcher.type) {
+      case Type::close:
+        return is_close(event);
+      case Type::follow_up:
+        return event.sentinel == uses_h2(profile_.lane) && is_baseline(event, profile_);
+      case Type::follow_up_refused:
+        return event.sentinel && event.kind == EventKind::stream_reset && code_fits(matcher, event);
+      case Type::baseline:
+        return !event.sentinel && is_baseline(event, profile_);
+      case Type::early:
+        return (event.kind == EventKind::truncated && event.code < 400) ||
+               (event.kind == EventKind::response && !event.sentinel && is_served(event.code) &&
+                !profile_.has("reads-body") && !on_effect_route());
+      case Type::any:
+        return !is_ending(event) && event.kind != EventKind::garbage && event.kind != EventKind::unreachable;
+      case Type::rest:
+        return true;
+      case Type::event:
+        break;
+    }
+    const bool same = matcher.kind == event.kind || (matcher.kind == EventKind::response && is_final_response(event));
+    return same && !event.sentinel && code_fits(matcher, event);
+  }
+
+  [[nodiscard]] std::optional<std::string> breach(const Matcher& matcher, const Event& event) const {
+    for (const Condition& condition : matcher.conditions) {
+      if (auto found = breach_of(condition, event, profile_, seen_)) return found;
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] bool matches(const Matcher& matcher, const Event& event) const {
+    return kind_fits(matcher, event) && !breach(matcher, event);
+  }
+
+  /// Runs the outcome as an automaton over the first `count` events. State N means that N matchers are behind us.
+  [[nodiscard]] Fit fit(const Outcome& outcome, std::size_t count) const {
+    const auto repeats = [](const Matcher& matcher) { return matcher.many || matcher.type == Type::rest; };
+    std::vector<bool> states(outcome.size() + 1);
+    states[0] = true;
+    for (std::size_t index = 0;; ++index) {
+      for (std::size_t at = 0; at < outcome.size(); ++at) {
+        if (states[at] && (outcome[at].optional || repeats(outcome[at]))) states[at + 1] = true;
+      }
+      if (index == count) break;
+      std::vector<bool> following(states.size());
+      for (std::size_t at = 0; at < outcome.size(); ++at) {
+        if (states[at] && matches(outcome[at], *events_[index])) following[repeats(outcome[at]) ? at : at + 1] = true;
+      }
+      states = std::move(following);
+    }
+    return {states.back(), std::find(states.begin(), states.end() - 1, true) != states.end() - 1};
+  }
+
+  [[nodiscard]] const Outcome* explaining(const std::vector<Outcome>& outcomes) const {
+    if (events_.empty()) return nullptr;
+    const Event& last = *events_.back();
+    const bool alone = events_.size() == 1;
+    // Silence is never evidence.
+    if (alone && last.kind == EventKind::silence && &outcomes == &script_.accept) return nullptr;
+    for (const Outcome& outcome : outcomes) {
+      if (fit(outcome, events_.size()).whole) return &outcome;
+      // How the connection ended need not be spelt out, unless a follow-up was left waiting.
+      const bool awaits_follow_up = has_follow_up(script_) || !script_.sentinel.empty();
+      const bool ending_is_free = is_close(last) || !awaits_follow_up || outcome.back().type == Type::follow_up;
+      if (!alone && is_ending(last) && ending_is_free && fit(outcome, events_.size() - 1).whole) return &outcome;
+    }
+    return nullptr;
+  }
+
+  [[nodiscard]] std::optional<std::string> forbidden_event() const {
+    for (const Matcher& matcher : script_.forbid) {
+      if (std::ranges::any_of(events_, [&](const Event* event) { return matches(matcher, *event); })) {
+        return "never allowed: " + describe({{matcher}});
+      }
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] bool served_after_the_first() const {
+    const auto first = std::ranges::find_if(events_, [](const Event* event) { return is_final_response(*event); });
+    return first != events_.end() &&
+           std::any_of(first + 1, events_.end(), [&](const Event* event) { return is_baseline(*event, profile_); });
+  }
+
+  [[nodiscard]] bool follow_up_was_served(const Transcript& control) const {
+    return std::ranges::count(control.events, EventKind::response, &Event::kind) >= 2;
+  }
+
+  [[nodiscard]] bool refused_like_the_control() const {
+    if (control_ == nullptr) return false;
+    const Event* ours = first_answer(seen_);
+    const Event* theirs = first_answer(*control_);
+    if (ours == nullptr || theirs == nullptr) return false;
+    if (!control_works_) {
+      // With no answer at all to the control, nothing but a response tells the two apart.
+      return token_of({ours}) == token_of({theirs}) || (!is_final_response(*theirs) && !is_final_response(*ours));
+    }
+    // The application's own error, such as a 404 baseline, where the case names that very status as a refusal.
+    if (!is_final_response(*ours) || ours->code < 400 || ours->code != served_ || on_effect_route()) return false;
+    const Outcome* accepted = explaining(script_.accept);
+    return accepted != nullptr && !accepted->front().served && is_refusal(accepted->front());
+  }
+
+  /// Whether the server left a complete request waiting until the deadline.
+  [[nodiscard]] bool hung() const {
+    if (events_.empty() || events_.back()->kind != EventKind::silence || script_.unfinished) return false;
+    // Where the RFC lets a server read the body another way, it may still be waiting for the rest of it.
+    if (script_.level != Level::must && script_.has_body && !script_.positive) return false;
+    const auto awaits_answer = [&](const Outcome& outcome) { return fit(outcome, events_.size() - 1).extensible; };
+    return events_.size() == 1 || ((script_.level == Level::must || script_.positive) && std::ranges::any_of(script_.accept, awaits_answer));
+  }
+
+  /// The condition that an otherwise acceptable event broke.
+  [[nodiscard]] std::string near_miss() const {
+    for (const Outcome& outcome : script_.accept) {
+      for (std::size_t at = 0; at < std::min(outcome.size(), events_.size()); ++at) {
+        if (!kind_fits(outcome[at], *events_[at])) break;
+        if (auto found = breach(outcome[at], *events_[at])) return *found;
+      }
+    }
+    return {};
+  }
+
+  const Script& script_;
+  const Profile& profile_;
+  const Transcript* control_;
+  const Transcript& seen_;
+  Events events_;
+  std::uint32_t served_ = 0;
+  bool control_works_ = true;
+};
+
+Events all_events(const Transcript& seen) {
+  Events events;
+  for (const Event& event : seen.events) events.push_back(&event);
+  return events;
+}
+
+}  // namespace
+
+bool is_final_response(const Event& event) {
+  return event.kind == EventKind::response || (event.kind == EventKind::truncated && event.code >= 400);
+}
+
+const Event* first_answer(const Transcript& seen) {
+  const auto found = std::ranges::find_if(seen.events, [](const Event& event) {
+    return event.kind != EventKind::interim && event.kind != EventKind::settings_ack && event.kind != EventKind::ping_ack;
+  });
+  return found == seen.events.end() ? nullptr : &*found;
+}
+
+bool is_baseline(const Event& event, const Profile& profile) {
+  return event.kind == EventKind::response && event.code == profile.baseline_status &&
+         (!profile.baseline_body || event.body == *profile.baseline_body);
+}
+
+bool works(const Transcript& exchange, const Profile& profile) {
+  const Event* answer = first_answer(exchange);
+  if (answer == nullptr) return false;
+  if (answer->kind == EventKind::response) return answer->code < 400 || answer->code == profile.baseline_status;
+  return answer->kind == EventKind::handshake || answer->kind == EventKind::ws_pong || answer->kind == EventKind::ws_text ||
+         answer->kind == EventKind::ws_binary;
+}
+
+Judgement judge(const Evidence& evidence, const Transcript& seen) { return Reading(evidence, seen).judge(); }
+Progress progress(const Evidence& evidence, const Transcript& seen) { return Reading(evidence, seen).progress(); }
+std::string outcome_of(const Transcript& seen) { return token_of(all_events(seen)); }
+std::string narrate(const Transcript& seen) { return narrate(all_events(seen)); }
+
+}  // namespace vulncheck::oracle
