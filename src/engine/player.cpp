@@ -295,4 +295,6 @@ std::vector<std::string> describe_frames(const Transcript& transcript, Lane lane
   return lines;
 }
 
+std::string describe_settings(const H2Settings& settings) { return settings.empty() ? "the defaults" : wire::describe(settings); }
+
 }  // namespace vulncheck::engine

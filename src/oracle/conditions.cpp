@@ -188,7 +188,7 @@ Breach field_breach(const Condition& condition, const Fields& fields) {
 }
 
 Breach grpc_breach(const Condition& condition, const Event& event) {
-  const auto status = field_value(event.trailers.empty() && event.body.empty() ? event.headers : event.trailers, "grpc-status");
+  const auto status = grpc_status_of(event);
   if (!status) return "there is no grpc-status in the trailers";
   const auto allowed = bytes::split(condition.value, ',');
   const bool error = bytes::to_number(*status).value_or(0) != 0 && std::ranges::count(allowed, "error") > 0;

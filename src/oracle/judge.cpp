@@ -242,6 +242,13 @@ class Reading {
   bool control_works_ = true;
 };
 
+/// A clock or a counter in the content can stand still for as long as discovery looks at it.
+bool same_but_for_digits(std::string left, std::string right) {
+  if (left == right) return true;
+  for (auto* text : {&left, &right}) std::erase_if(*text, [](char octet) { return octet >= '0' && octet <= '9'; });
+  return left == right;
+}
+
 Events all_events(const Transcript& seen) {
   Events events;
   for (const Event& event : seen.events) events.push_back(&event);
@@ -254,6 +261,10 @@ bool is_final_response(const Event& event) {
   return event.kind == EventKind::response || (event.kind == EventKind::truncated && event.code >= 400);
 }
 
+std::optional<std::string> grpc_status_of(const Event& event) {
+  return field_value(event.trailers.empty() && event.body.empty() ? event.headers : event.trailers, "grpc-status");
+}
+
 const Event* first_answer(const Transcript& seen) {
   const auto found = std::ranges::find_if(seen.events, [](const Event& event) {
     return event.kind != EventKind::interim && event.kind != EventKind::settings_ack && event.kind != EventKind::ping_ack;
@@ -263,12 +274,13 @@ const Event* first_answer(const Transcript& seen) {
 
 bool is_baseline(const Event& event, const Profile& profile) {
   return event.kind == EventKind::response && event.code == profile.baseline_status &&
-         (!profile.baseline_body || event.body == *profile.baseline_body);
+         (!profile.baseline_body || same_but_for_digits(event.body, *profile.baseline_body));
 }
 
 bool works(const Transcript& exchange, const Profile& profile) {
   const Event* answer = first_answer(exchange);
   if (answer == nullptr) return false;
+  if (grpc_status_of(*answer).value_or("0") != "0") return false;
   if (answer->kind == EventKind::response) return answer->code < 400 || answer->code == profile.baseline_status;
   return answer->kind == EventKind::handshake || answer->kind == EventKind::ws_pong || answer->kind == EventKind::ws_text ||
          answer->kind == EventKind::ws_binary;

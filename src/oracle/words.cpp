@@ -21,7 +21,7 @@ struct Told {
 Told tell(const Event& event) {
   const auto code = std::to_string(event.code);
   if (is_final_response(event)) {
-    const auto grpc = field_value(event.trailers.empty() ? event.headers : event.trailers, "grpc-status");
+    const auto grpc = grpc_status_of(event);
     if (!grpc) return {code, "answered " + code};
     return {code + "/grpc-" + bytes::excerpt(*grpc, 8), fmt::format("answered {} with grpc-status {}", code, bytes::excerpt(*grpc, 8))};
   }

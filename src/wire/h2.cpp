@@ -44,11 +44,7 @@ std::string describe_payload(const Frame& frame) {
     return fmt::format("{} last={} {}", name_in(error_names(), frame.word(4)), frame.word(0),
                        bytes::excerpt(frame.payload.substr(8), shown_bytes));
   }
-  if (frame.type == frame_type::settings && size % 6 == 0 && size <= 60) {
-    std::vector<std::string> pairs;
-    for (const auto& [id, value] : settings_in(frame)) pairs.push_back(fmt::format("{}={}", name_in(setting_names(), id), value));
-    return bytes::join(pairs, " ");
-  }
+  if (frame.type == frame_type::settings && size % 6 == 0) return describe(settings_in(frame));
   return bytes::excerpt(frame.payload, shown_bytes);
 }
 
@@ -113,6 +109,15 @@ H2Settings settings_in(const Frame& frame) {
     settings[static_cast<std::uint16_t>(bytes::from_big_endian(frame.payload.substr(at, 2)))] = frame.word(at + 2);
   }
   return settings;
+}
+
+std::string describe(const H2Settings& settings) {
+  constexpr std::size_t most = 12;
+  std::vector<std::string> pairs;
+  for (const auto& [id, value] : settings) {
+    if (pairs.size() < most) pairs.push_back(fmt::format("{}={}", name_in(setting_names(), id), value));
+  }
+  return bytes::join(pairs, " ") + (settings.size() > most ? " ..." : "");
 }
 
 std::optional<std::string_view> content_of(const Frame& frame) {

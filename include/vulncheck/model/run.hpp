@@ -58,6 +58,7 @@ struct Row {
   std::vector<std::string> frames;  ///< Decoded h2 or WebSocket frames, `> ` sent and `< ` received; when not passed.
   std::string server_output;        ///< The server's last output, after a crash.
   std::string issue;                ///< Of a KNOWN or FIXED row.
+  std::optional<std::uint64_t> effects;  ///< The effect counter, where the row read one.
   std::optional<CanaryResult> canary;
   std::optional<Observation> proc;
 };

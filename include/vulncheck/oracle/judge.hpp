@@ -27,6 +27,8 @@ struct Judgement {
 /// Whether a valid exchange was taken: its first answer is a success, or the baseline's status.
 [[nodiscard]] bool works(const Transcript& exchange, const Profile& profile);
 [[nodiscard]] bool is_baseline(const Event& event, const Profile& profile);
+/// From the trailers, or from a response that has nothing else.
+[[nodiscard]] std::optional<std::string> grpc_status_of(const Event& event);
 /// The first event that is not an interim response or an acknowledgement.
 [[nodiscard]] const Event* first_answer(const Transcript& seen);
 

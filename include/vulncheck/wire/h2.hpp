@@ -50,6 +50,7 @@ struct Frame {
 /// Removes the first frame from `bytes` if it is whole.
 [[nodiscard]] std::optional<Frame> take_frame(std::string_view& bytes);
 [[nodiscard]] H2Settings settings_in(const Frame& frame);
+[[nodiscard]] std::string describe(const H2Settings& settings);
 /// The payload without padding and priority fields; nothing if they do not fit.
 [[nodiscard]] std::optional<std::string_view> content_of(const Frame& frame);
 /// One line per frame of one direction of a connection, with header blocks decoded as far as they can be.

@@ -1,0 +1,98 @@
+// The probe: plans the rows, discovers each lane, plays and judges the rows, and pins crashes and leaks on a check.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "vulncheck/corpus/corpus.hpp"
+#include "vulncheck/model/run.hpp"
+#include "vulncheck/process/child.hpp"
+
+namespace vulncheck::runner {
+
+enum class Suite { core, all, catalogue };
+constexpr auto spellings(Suite /*unused*/) { return std::array{"core", "all", "catalogue"}; }
+
+/// Which rows to run.
+struct Selection {
+  Suite suite = Suite::all;
+  Tier tier = Tier::quick;
+  std::vector<std::string> only;  ///< Globs for a row or its check.
+  std::vector<std::string> skip;
+  std::vector<std::string> tags;  ///< A row has them all.
+  std::size_t shard = 1;
+  std::size_t shards = 1;
+};
+
+/// The user's own routes. An empty one means the contract's.
+struct Routes {
+  std::string echo;
+  std::string echo_headers;
+  std::string static_file;
+  std::string websocket;
+  std::string grpc;
+  std::string marker_name;
+  std::string marker_content;
+};
+
+struct Settings {
+  /// With none of the three, the default URLs. `{port}`, `{port2}` and `{port3}` stand for free ports.
+  std::string base_url;
+  std::string h2_url;
+  std::string h2c_url;
+  std::string tls_ca;
+  /// Lanes that must negotiate. With none, those that the target speaks.
+  std::vector<Lane> lanes;
+  Selection selection;
+  Routes routes;
+  Fields headers;
+  std::vector<std::string> require;
+  bool strict = false;
+  bool keep_going = false;
+  int repeat = 1;
+
+  double check_timeout = 5;
+  double run_timeout = 120;
+  double header_timeout = 10;
+  double start_timeout = 30;
+  double observe_settle = 1;
+  std::size_t header_limit = 0;  ///< The server's own limits in bytes, if the user states them.
+  std::size_t body_limit = 0;
+  std::size_t max_connections = 20000;
+
+  int server_pid = 0;
+  process::Command server;  ///< If it has an argv, the probe starts, observes, restarts and stops the server.
+  /// The server picks its port and prints `HTTNOPE_READY <port>`, and each effect counter is reset before its row.
+  bool request_server = false;
+  bool observe = true;  ///< False leaves a started server unobserved, so that its checks run side by side.
+
+  std::function<void(Lane lane, std::size_t done, std::size_t total)> on_progress;
+};
+
+struct Selected {
+  const corpus::Check* check = nullptr;
+  std::vector<const corpus::Variant*> variants;
+};
+
+/// The checks in plan order, whatever the lane and shard, with those of a longer tier left out.
+/// Throws Error if a glob matches nothing.
+[[nodiscard]] std::vector<Selected> select(const corpus::Corpus& corpus, const Selection& selection);
+/// A row's tags: its check's own, its family and level, `positive` or `invalid`, and its file's name.
+[[nodiscard]] std::vector<std::string> tags_of(const corpus::Corpus& corpus, const corpus::Check& check, const corpus::Variant& variant);
+
+/// How a server that the probe started came to its end.
+struct ServerEnd {
+  process::Exit exit;
+  std::string output;
+};
+
+/// Fills in the run's rows, lanes, notes and figures; a signal leaves it partial and `interrupted`.
+/// Throws net::Refusal for the gate, and Error when the probe cannot run.
+std::optional<ServerEnd> probe(Run& run, const corpus::Corpus& corpus, const Settings& settings);
+
+/// The text with the values of credential headers among `headers` hidden.
+[[nodiscard]] std::string redacted(std::string text, const Fields& headers);
+
+}  // namespace vulncheck::runner

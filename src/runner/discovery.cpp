@@ -1,0 +1,300 @@
+// Learns what a lane's server is like, with valid requests only. POST goes to the base path, to paths that the user
+// named and to a recognised contract app, and nowhere else.
+#include <algorithm>
+
+#include "session.hpp"
+#include "vulncheck/corpus/bind.hpp"
+
+namespace vulncheck::runner {
+namespace {
+
+bool is_ok(const Event& answer) { return answer.kind == EventKind::response && answer.code == 200; }
+
+std::string without_spaces(const std::string& text) { return bytes::replace_all(std::string(bytes::trim(text)), " ", ""); }
+
+class Discovery {
+ public:
+  Discovery(Session& session, std::vector<std::string>& notes)
+      : session_(session), profile_(session.profile), routes_(session.settings.routes), notes_(notes),
+        base_(profile_.variables.at("path")) {}
+
+  net::Task<> run(const Baseline& baseline) {
+    const Event again = co_await session_.fetch("GET", base_);
+    if (!oracle::is_baseline(again, profile_)) profile_.baseline_body.reset();
+    const Event& first = *oracle::first_answer(baseline.seen);
+    note("content", !first.body.empty());
+    note("ok", is_ok(first) && first.body == "ok");
+    if (!uses_h2(profile_.lane)) co_await learn_connection_habits();
+    co_await learn_concurrency(baseline.seen.seconds);
+    stranger_ = co_await session_.fetch("GET", "/vuln-check-" + word_);
+    co_await recognise_contract();
+    if (profile_.has("contract")) co_await learn_contract_routes();
+    co_await learn_static_file();
+    co_await learn_body_route();
+    if (uses_h2(profile_.lane)) {
+      co_await learn_grpc();
+    } else {
+      co_await learn_websocket();
+    }
+  }
+
+ private:
+  void note(const char* feature, bool present) {
+    if (present) profile_.features.insert(feature);
+  }
+
+  /// A route that the user named and that does not work would otherwise only show as skipped rows.
+  void warn_unless(bool works, const char* option, const std::string& path, const char* problem) {
+    if (!works && !path.empty()) notes_.push_back(fmt::format("{}: {} {} {}", name_of(profile_.lane), option, path, problem));
+  }
+
+  const std::string& route(const char* variable, const std::string& named) {
+    if (!named.empty()) profile_.variables[variable] = named;
+    return profile_.variables.at(variable);
+  }
+
+  /// Some servers answer every path, so a route exists only if its answer differs from a random path's.
+  [[nodiscard]] bool distinct(const Event& answer) const {
+    return answer.kind == EventKind::response && (answer.code != stranger_.code || answer.body != stranger_.body);
+  }
+
+  [[nodiscard]] bool routed(const Event& answer) const {
+    return distinct(answer) && answer.code != 404 && answer.code != 405 && answer.code != 501 && (answer.code != stranger_.code || answer.code < 300);
+  }
+
+  [[nodiscard]] bool follow_up_served(const Transcript& seen) const {
+    return std::ranges::count(seen.events, EventKind::response, &Event::kind) == 2 &&
+           std::ranges::any_of(seen.events, [&](const Event& event) { return oracle::is_baseline(event, profile_); });
+  }
+
+  [[nodiscard]] Script with_follow_up(Script script) const {
+    if (!uses_h2(profile_.lane)) script.steps.push_back({.kind = Step::Kind::follow_up, .bytes = profile_.variables.at("follow_up")});
+    return script;
+  }
+
+  net::Task<> learn_connection_habits() {
+    const Script plain = corpus::request(profile_, "GET", base_, {}, {}, false);
+    Script script = with_follow_up(plain);
+    Transcript seen = co_await session_.play(script, session_.timeout());
+    note("pipelining", follow_up_served(seen));
+    if (!profile_.has("pipelining")) {
+      script.steps.insert(script.steps.begin() + 1, {.kind = Step::Kind::await, .awaited = Awaited::response});
+      seen = co_await session_.play(script, session_.timeout());
+    }
+    note("keep-alive", follow_up_served(seen));
+    session_.honours_close = !seen.events.empty() && is_close(seen.events.back());
+
+    script = plain;
+    script.steps.push_back({.kind = Step::Kind::fin});
+    seen = co_await session_.play(script, session_.timeout());
+    note("half-close", oracle::works(seen, profile_));
+  }
+
+  /// A server with fewer workers than we have connections gets one row at a time, so that no row starves another.
+  net::Task<> learn_concurrency(double usual_seconds) {
+    std::vector<net::Dialled> held;
+    const std::string_view first_byte = uses_tls(profile_.lane) ? "\x16" : uses_h2(profile_.lane) ? "P" : "G";
+    while (held.size() + 1 < connections_at_once) {
+      net::Lease lease = session_.budgets.checks.lease();
+      const net::Deadline deadline = net::after(session_.grace());
+      net::Dialled dialled = co_await net::dial(*session_.target.route(profile_.lane).endpoint, std::move(lease), deadline);
+      if (dialled.connection) co_await dialled.connection->write(first_byte, deadline);
+      held.push_back(std::move(dialled));
+    }
+    const Script script = corpus::request(profile_, "GET", base_);
+    const net::Seconds limit = std::min(session_.timeout(), net::Seconds(0.25 + 4 * usual_seconds));
+    const Transcript seen = co_await session_.play(script, limit);
+    if (!oracle::works(seen, profile_)) session_.workers = 1;
+  }
+
+  net::Task<> recognise_contract() {
+    const Event json = co_await session_.fetch("GET", "/json");
+    note("json", is_ok(json) && distinct(json) && without_spaces(json.body) == R"({"ok":true})");
+
+    const Fields marked{{"X-Vuln-Check", word_}};
+    const Event echo = co_await session_.fetch("GET", route("echo_headers_path", routes_.echo_headers), marked);
+    const auto pair = fmt::format(R"(["x-vuln-check","{}"])", word_);
+    note("echo-headers", is_ok(echo) && bytes::contains(echo.body, "\"headers\"") && bytes::contains(bytes::lower(without_spaces(echo.body)), pair));
+    warn_unless(profile_.has("echo-headers"), "--echo-headers-path", routes_.echo_headers, R"(does not answer {"headers":[[name,value],...]})");
+
+    const Event zero = co_await session_.fetch("GET", "/__httnope__/count/" + word_);
+    if (is_ok(zero) && distinct(zero) && bytes::trim(zero.body) == "0") {
+      co_await session_.fetch("GET", "/__httnope__/effect/" + word_);
+      const Event one = co_await session_.fetch("GET", "/__httnope__/count/" + word_);
+      note("effects", bytes::trim(one.body) == "1");
+      co_await session_.fetch("POST", "/__httnope__/reset/" + word_);
+    }
+    const bool own_echo = profile_.has("echo-headers") && routes_.echo_headers.empty() && !bytes::contains(stranger_.body, "\"headers\"");
+    note("contract", profile_.has("json") || profile_.has("effects") || own_echo);
+  }
+
+  /// A contract app's route counts once it is there, so that a wrong answer fails its check instead of skipping it.
+  net::Task<> learn_contract_routes() {
+    struct Probe {
+      const char* feature;
+      const char* method;
+      const char* path;
+      Fields fields;
+      const char* body = "";
+    };
+    std::vector<Probe> probes{{"writer", "GET", "/__httnope__/response/plain"}};
+    if (!uses_h2(profile_.lane)) {
+      probes.insert(probes.end(),
+                    {{"stream", "GET", "/stream/1"},
+                     {"raise", "GET", "/raise"},
+                     {"big", "GET", "/big"},
+                     {"client-ip", "GET", "/client-ip"},
+                     {"pcstatic", "GET", "/pcstatic/hello.txt"},
+                     {"items", "POST", "/items", {{"Content-Type", "application/json"}}, R"({"name":"a"})"},
+                     {"form", "POST", "/form", {{"Content-Type", "application/x-www-form-urlencoded"}}, "name=a"}});
+    }
+    for (const Probe& probe : probes) {
+      const Event answer = co_await session_.fetch(probe.method, probe.path, probe.fields, probe.body);
+      note(probe.feature, routed(answer));
+    }
+    const Fields preflight{{"Origin", "http://origin.invalid"}, {"Access-Control-Request-Method", "GET"}};
+    const Event cors = co_await session_.fetch("OPTIONS", "/json", preflight);
+    note("cors", std::ranges::any_of(cors.headers, [](const Field& field) { return bytes::lower(field.first).starts_with("access-control-"); }));
+  }
+
+  net::Task<> learn_static_file() {
+    constexpr std::size_t least_size = 16;
+    constexpr std::size_t most_size = 256U << 10U;
+    const std::string path = routes_.static_file.empty() ? "/static/hello.txt" : routes_.static_file;
+    const Event file = co_await session_.fetch("GET", path);
+    bool found = is_ok(file) && file.body.size() >= least_size && file.body.size() <= most_size;
+    if (found && routes_.static_file.empty()) {
+      const Event other = co_await session_.fetch("GET", "/static/" + word_ + ".txt");
+      found = !is_ok(other);
+    }
+    warn_unless(found, "--static-path", routes_.static_file, "does not answer 200 with 16 bytes to 256 KiB");
+    if (!found) co_return;
+    corpus::learn_static_file(profile_, path, file);
+    note("marker", !routes_.marker_name.empty());
+    route("marker_name", routes_.marker_name);
+    route("marker_content", routes_.marker_content);
+    const Fields range{{"Range", "bytes=0-0"}};
+    const Event part = co_await session_.fetch("GET", path, range);
+    note("ranges", part.code == 206);
+  }
+
+  net::Task<> learn_body_route() {
+    std::vector<std::pair<std::string, std::string>> candidates;
+    if (!routes_.echo.empty()) candidates.emplace_back("POST", routes_.echo);
+    if (profile_.has("contract")) candidates.emplace_back("POST", "/echo-body");
+    if (profile_.has("effects")) candidates.emplace_back("POST", "/__httnope__/effect/body");
+    const std::size_t reading_routes = candidates.size();
+    candidates.insert(candidates.end(), {{"POST", base_}, {"GET", base_}});
+
+    for (std::size_t index = 0; index < candidates.size() && !profile_.has("body"); ++index) {
+      const auto& [method, path] = candidates[index];
+      const Event answer = co_await session_.fetch(method, path, no_fields_, word_);
+      const bool usual = index >= reading_routes && answer.code == profile_.baseline_status;
+      if (answer.kind != EventKind::response || (answer.code >= 400 && !usual)) continue;
+      // A catch-all answer on the contract's echo path says nothing about that route.
+      if (path == "/echo-body" && routes_.echo.empty() && answer.body != word_) continue;
+      note("body", true);
+      note("echo", answer.body == word_);
+      note("reads-body", answer.body == word_ || path.starts_with("/__httnope__/"));
+      profile_.variables["post_method"] = method;
+      profile_.variables["post_path"] = path;
+    }
+    warn_unless(profile_.has("echo") && profile_.variables.at("post_path") == routes_.echo, "--echo-path", routes_.echo, "does not echo a POST");
+    if (uses_h2(profile_.lane) || !profile_.has("body")) co_return;
+
+    const Fields chunked{{"Transfer-Encoding", "chunked"}};
+    const Script script = with_follow_up(corpus::request(profile_, profile_.variables.at("post_method"), profile_.variables.at("post_path"),
+                                                         chunked, "2\r\nab\r\n0\r\n\r\n", false));
+    const Transcript seen = co_await session_.play(script, session_.timeout());
+    note("chunked", oracle::works(seen, profile_));
+  }
+
+  net::Task<> learn_websocket() {
+    route("ws_path", routes_.websocket);
+    Script script = corpus::websocket_request(profile_, "");
+    Transcript seen = co_await session_.play(script, session_.timeout());
+    const Event* answer = oracle::first_answer(seen);
+    note("ws", answer != nullptr && answer->kind == EventKind::response && answer->code == 101);
+    warn_unless(profile_.has("ws"), "--ws-path", routes_.websocket, "does not answer a WebSocket handshake with 101");
+    // A message, like a POST, goes only where the user or the contract has invited it.
+    if (!profile_.has("ws")) co_return;
+    if (routes_.websocket.empty() && !profile_.has("contract")) {
+      profile_.features.erase("ws");
+      notes_.push_back(fmt::format("{}: /ws takes WebSocket connections; test it with --ws-path /ws", name_of(profile_.lane)));
+      co_return;
+    }
+    script = corpus::websocket_request(profile_, word_);
+    seen = co_await session_.play(script, session_.grace());
+    answer = oracle::first_answer(seen);
+    note("ws-echo", answer != nullptr && answer->kind == EventKind::ws_text && answer->body == word_);
+  }
+
+  net::Task<Event> call(std::string path, std::string_view message) {
+    const Fields fields{{"content-type", "application/grpc"}, {"te", "trailers"}};
+    const std::string framed = bytes::big_endian(message.size(), 5) + std::string(message);
+    Event answer = co_await session_.fetch("POST", std::move(path), fields, framed);
+    constexpr std::string_view unimplemented = "12";
+    const auto status = oracle::grpc_status_of(answer);
+    if (!status || status == unimplemented) answer.code = 0;
+    co_return answer;
+  }
+
+  net::Task<> learn_grpc() {
+    if (routes_.grpc.empty() && !profile_.has("contract")) co_return;
+    const std::string path = route("grpc_path", routes_.grpc);
+    const Event empty = co_await call(path, "");
+    note("grpc", is_ok(empty));
+    warn_unless(is_ok(empty), "--grpc-path", routes_.grpc, "is not a gRPC method that the server implements");
+    if (!is_ok(empty)) co_return;
+    constexpr std::string_view message = "\x0a\x02hi";
+    const Event echoed = co_await call(path, message);
+    note("grpc-echo", routes_.grpc.empty() || echoed.body.ends_with(message));
+    if (!profile_.has("contract")) co_return;
+    const Event counted = co_await call("/probe.v1.Echo/Count", "");
+    note("grpc-count", is_ok(counted));
+  }
+
+  Session& session_;
+  Profile& profile_;
+  const Routes& routes_;
+  std::vector<std::string>& notes_;
+  const std::string base_;
+  const std::string word_ = nonce();
+  const Fields no_fields_;
+  Event stranger_;
+};
+
+void describe(const Session& session, const Baseline& baseline, LaneReport& report) {
+  const Profile& profile = session.profile;
+  const auto& variables = profile.variables;
+  const auto among = [&](std::string_view names) {
+    auto present = bytes::split(names, ' ');
+    std::erase_if(present, [&](const auto& name) { return !profile.has(name); });
+    return present;
+  };
+  auto& learnt = report.learnt;
+  learnt["baseline"] = fmt::format("GET {} gives {}, {}", variables.at("path"), profile.baseline_status,
+                                   profile.baseline_body ? fmt::format("{} bytes", profile.baseline_body->size()) : "changing content");
+  learnt["body"] = profile.has("body") ? fmt::format("{} {}{}", variables.at("post_method"), variables.at("post_path"), profile.has("echo") ? ", echoed" : "")
+                                       : "no route takes one";
+  const auto routes = among("json echo-headers stream items form raise big cors client-ip static ranges marker pcstatic ws grpc effects writer");
+  learnt["routes"] = routes.empty() ? "none of the contract's" : bytes::join(routes, " ");
+  std::vector<std::string> habits;
+  if (uses_h2(profile.lane)) {
+    learnt["settings"] = engine::describe_settings(baseline.seen.settings.value_or(H2Settings{}));
+  } else {
+    for (const auto& habit : bytes::split("keep-alive pipelining half-close", ' ')) habits.push_back((profile.has(habit) ? "" : "no ") + habit);
+  }
+  if (session.workers == 1) habits.emplace_back("one at a time");
+  if (!habits.empty()) learnt["connections"] = bytes::join(habits, ", ");
+}
+
+}  // namespace
+
+net::Task<> discover(Session& session, const Baseline& baseline, LaneReport& report, std::vector<std::string>& notes) {
+  Discovery discovery(session, notes);
+  co_await discovery.run(baseline);
+  describe(session, baseline, report);
+}
+
+}  // namespace vulncheck::runner

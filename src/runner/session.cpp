@@ -1,0 +1,69 @@
+#include "session.hpp"
+
+#include <random>
+
+#include "vulncheck/corpus/bind.hpp"
+
+namespace vulncheck::runner {
+
+Session::Session(const Settings& chosen, Target& server, Budgets& shared, Lane lane) : settings(chosen), target(server), budgets(shared) {
+  const net::Url& url = target.route(lane).endpoint->url();
+  profile = corpus::initial_profile(lane, url.host, url.port, url.path, settings.headers);
+}
+
+net::Task<Transcript> Session::play_on(net::ConnectionBudget& budget, const Script& script, net::Seconds limit, const Transcript* control) {
+  const oracle::Evidence evidence{script, profile, control};
+  const engine::Terms terms{.budget = &budget,
+                            .deadline = std::min(net::after(limit), budgets.run_deadline),
+                            .grace = grace(),
+                            .follow_up_in_turn = profile.has("keep-alive") && !profile.has("pipelining"),
+                            .honours_close = honours_close,
+                            .progress = [&](const Transcript& seen) { return oracle::progress(evidence, seen); }};
+  co_return co_await engine::play(script, target.route(profile.lane), terms);
+}
+
+net::Task<Transcript> Session::play(const Script& script, net::Seconds limit, const Transcript* control) {
+  return play_on(budgets.checks, script, limit, control);
+}
+
+net::Task<Event> Session::fetch(std::string_view method, std::string path, const Fields& fields, std::string_view body) {
+  const Script script = corpus::request(profile, method, path, fields, body);
+  const Transcript seen = co_await play(script, timeout());
+  Event answer{.kind = EventKind::silence};
+  if (const Event* first = oracle::first_answer(seen)) answer = *first;
+  co_return answer;
+}
+
+net::Task<CanaryResult> Session::canary(net::Seconds limit) {
+  const Script script = corpus::request(profile, "GET", profile.variables.at("path"));
+  const Transcript seen = co_await play_on(budgets.canaries, script, limit, nullptr);
+  const Event* answer = oracle::first_answer(seen);
+  CanaryResult result{answer != nullptr && oracle::is_baseline(*answer, profile), seen.seconds, oracle::outcome_of(seen)};
+  co_return result;
+}
+
+net::Task<Baseline> take_baseline(Session& session, net::Seconds limit) {
+  Profile& profile = session.profile;
+  const Script script = corpus::request(profile, "GET", profile.variables.at("path"));
+  Baseline baseline;
+  baseline.seen = co_await session.play(script, limit);
+  const Transcript& seen = baseline.seen;
+  const Event* answer = oracle::first_answer(seen);
+  const bool responded = answer != nullptr && answer->kind == EventKind::response;
+  if (!seen.listening) {
+    baseline.state = Baseline::State::not_listening;
+  } else if (!responded && (uses_h2(profile.lane) ? !seen.settings : !seen.received.starts_with("HTTP/"))) {
+    baseline.state = Baseline::State::not_spoken;
+  } else if (responded && answer->code != 400 && (answer->code < 500 || answer->code == 501)) {
+    // A server that calls a plain GET malformed, or cannot serve it, leaves nothing to tell a refusal from.
+    baseline.state = Baseline::State::answered;
+    profile.baseline_status = answer->code;
+    profile.baseline_body = answer->body;
+    corpus::learn_settings(profile, seen.settings.value_or(H2Settings{}));
+  }
+  co_return baseline;
+}
+
+std::string nonce() { return fmt::format("{:08x}", std::random_device()()); }
+
+}  // namespace vulncheck::runner

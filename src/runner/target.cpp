@@ -1,0 +1,166 @@
+#include "target.hpp"
+
+#include <algorithm>
+
+#include "vulncheck/net/sockets.hpp"
+
+namespace vulncheck::runner {
+namespace {
+
+constexpr std::size_t output_kept = 4096;
+
+/// Replaces each port placeholder of the URLs, there and in the command, by a free port.
+void pick_ports(std::map<Lane, std::string>& urls, process::Command& command) {
+  std::vector<std::unique_ptr<net::Listener>> held;  // Until all are picked, so that they differ.
+  for (const std::string_view placeholder : {"{port}", "{port2}", "{port3}"}) {
+    const auto has_it = [&](const std::string& text) { return bytes::contains(text, placeholder); };
+    if (std::ranges::none_of(urls, [&](const auto& url) { return has_it(url.second); })) {
+      if (std::ranges::any_of(command.argv, has_it)) fail("the command has {0} but no URL does; write http://127.0.0.1:{0}", placeholder);
+      continue;
+    }
+    // The gate has its say before any socket, even one of our own.
+    for (auto [lane, url] : urls) {
+      for (const auto* any : {"{port}", "{port2}", "{port3}"}) url = bytes::replace_all(url, any, "1");
+      (void)net::vet_url(url);
+    }
+    if (std::ranges::none_of(command.argv, has_it)) {
+      fail("a URL has {0}, so a server command must take it too, as in: -- ./server --port {0}", placeholder);
+    }
+    const auto port = std::to_string(held.emplace_back(std::make_unique<net::Listener>())->port());
+    for (auto& [lane, url] : urls) url = bytes::replace_all(url, placeholder, port);
+    for (auto& word : command.argv) word = bytes::replace_all(word, placeholder, port);
+  }
+}
+
+std::set<std::uint16_t> listening_among(const std::set<std::uint16_t>& ports) {
+  std::set<std::uint16_t> found;
+  for (const auto& socket : net::tcp_sockets()) {
+    if (socket.state == net::TcpSocket::State::listening && ports.contains(socket.local_port)) found.insert(socket.local_port);
+  }
+  return found;
+}
+
+/// Keeps a server's output moving, so that it never blocks on a full pipe.
+net::Task<> collect_output(std::shared_ptr<process::Child> child) { co_await child->wait(net::Deadline::max()); }
+
+}  // namespace
+
+Target::Target(const Settings& settings) : settings_(settings), command_(settings.server) {
+  std::map<Lane, std::string> urls{{Lane::h1, settings.base_url}, {Lane::h2, settings.h2_url}, {Lane::h2c, settings.h2c_url}};
+  std::erase_if(urls, [](const auto& url) { return url.second.empty(); });
+  defaults_ = urls.empty();
+  if (defaults_) urls = {{Lane::h1, "http://127.0.0.1:8000"}, {Lane::h2, "https://127.0.0.1:8443"}};
+  pick_ports(urls, command_);
+  for (const auto& [lane, url] : urls) endpoints_.emplace(lane, net::admit(url));
+
+  if (const auto base = endpoints_.find(Lane::h1); base != endpoints_.end()) {
+    endpoints_.emplace(base->second.url().tls ? Lane::h2 : Lane::h2c, base->second);
+  }
+  if (const auto secure = endpoints_.find(Lane::h2); secure != endpoints_.end()) endpoints_.emplace(Lane::https1, secure->second);
+  command_.output_limit = output_kept;
+  command_.keep_tail = true;
+  command_.merge_output = !settings.request_server;
+}
+
+std::string Target::obstacle(Lane lane) const {
+  const auto found = endpoints_.find(lane);
+  const char* option = uses_tls(lane) ? "an https --h2-url" : lane == Lane::h2c ? "an http --h2c-url or --base-url" : "an http --base-url";
+  if (found == endpoints_.end() || found->second.url().tls != uses_tls(lane)) return fmt::format("it needs {}", option);
+  const bool no_anchor = uses_tls(lane) && defaults_ && !is_ours() && settings_.lanes.empty() && settings_.tls_ca.empty() &&
+                         !std::filesystem::exists(net::default_ca_file());
+  return no_anchor ? "no fixture has published a certificate; name one with --tls-ca" : "";
+}
+
+engine::Route Target::route(Lane lane) const {
+  const auto tls = tls_.find(lane);
+  return {lane, &endpoints_.at(lane), tls == tls_.end() ? nullptr : tls->second.get()};
+}
+
+std::string Target::url(Lane lane) const { return endpoints_.contains(lane) ? endpoints_.at(lane).url().text() : ""; }
+
+std::set<std::uint16_t> Target::ports(const std::vector<Lane>& lanes) const {
+  std::set<std::uint16_t> found;
+  for (const Lane lane : lanes) found.insert(endpoints_.at(lane).url().port);
+  return found;
+}
+
+net::Task<> Target::start(const std::vector<Lane>& lanes) {
+  if (is_ours()) {
+    const bool again = stop().has_value();
+    if (const auto taken = listening_among(ports(lanes)); !again && !settings_.request_server && !taken.empty()) {
+      fail("port {} is in use before the command has started; stop that server, or write {{port}} in the URL and the command",
+           *taken.begin());
+    }
+    child_ = std::make_shared<process::Child>(command_);
+    if (settings_.request_server) {
+      co_await await_ready_line();
+    } else {
+      co_await await_ports(ports(lanes));
+    }
+    co_await net::detach(collect_output(child_));
+  }
+  load_trust(lanes);
+  const pid_t pid = settings_.server_pid != 0 ? settings_.server_pid : is_ours() && settings_.observe ? child_->pid() : 0;
+  if (pid != 0) observer_ = std::make_unique<process::Observer>(pid, ports(lanes));
+}
+
+void Target::load_trust(const std::vector<Lane>& lanes) {
+  for (const Lane lane : lanes) {
+    if (!uses_tls(lane)) continue;
+    const auto file = settings_.tls_ca.empty() ? net::default_ca_file() : std::filesystem::path(settings_.tls_ca);
+    tls_[lane] = std::make_unique<net::TlsClient>(file, endpoints_.at(lane).url().host);
+  }
+}
+
+net::Task<> Target::await_ports(std::set<std::uint16_t> wanted) {
+  const net::Deadline deadline = net::after(net::Seconds(settings_.start_timeout));
+  for (net::Seconds pause{0.001}; listening_among(wanted) != wanted; pause = std::min(pause * 1.5, net::Seconds(0.05))) {
+    const auto exit = co_await child_->wait(net::after(pause));
+    if (exit) fail_to_start(exit->text() + " before it listened" + (exit->clean() ? "; it must stay in the foreground" : ""));
+    if (net::Clock::now() < deadline) continue;
+    for (const auto port : listening_among(wanted)) wanted.erase(port);
+    if (!wanted.empty()) {
+      fail_to_start(fmt::format("did not listen on port {} within {} s (--start-timeout)", *wanted.begin(), settings_.start_timeout));
+    }
+    break;
+  }
+}
+
+net::Task<> Target::await_ready_line() {
+  constexpr std::string_view prefix = "HTTNOPE_READY ";
+  co_await child_->first_lines(1, net::after(net::Seconds(settings_.start_timeout)));
+  const std::string& output = child_->out().text;
+  const std::string line(bytes::trim(std::string_view(output).substr(0, output.find('\n'))));
+  const auto port = line.starts_with(prefix) ? bytes::to_number(line.substr(prefix.size())).value_or(0) : 0;
+  if (port == 0 || port > UINT16_MAX) fail_to_start("did not print 'HTTNOPE_READY <port>' as its first line");
+  endpoints_.insert_or_assign(Lane::h1, net::admit(fmt::format("http://127.0.0.1:{}", port)));
+}
+
+void Target::fail_to_start(const std::string& problem) {
+  child_->stop();
+  const auto output = last_output();
+  fail("the server {}{}{}", problem, output.empty() ? "" : "\nIts last output:\n", output);
+}
+
+net::Task<std::string> Target::fate() {
+  const net::Deadline deadline = net::after(net::Seconds(0.2));
+  while (child_ && !child_->poll() && net::Clock::now() < deadline) co_await net::sleep_until(net::after(net::Seconds(0.002)));
+  std::string text;
+  if (const auto exit = child_ ? child_->poll() : std::nullopt) text = exit->text();
+  co_return text;
+}
+
+std::string Target::last_output() const {
+  if (!child_) return {};
+  child_->poll();
+  return std::string(bytes::trim(child_->out().text + child_->err().text));
+}
+
+std::optional<ServerEnd> Target::stop() {
+  if (!child_) return std::nullopt;
+  ServerEnd end{child_->stop(), last_output()};
+  child_.reset();
+  return end;
+}
+
+}  // namespace vulncheck::runner

@@ -1,0 +1,55 @@
+// The server under test: where each lane reaches it and, if the probe starts it, its process.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+
+#include "vulncheck/engine/player.hpp"
+#include "vulncheck/process/observer.hpp"
+#include "vulncheck/runner/probe.hpp"
+
+namespace vulncheck::runner {
+
+class Target {
+ public:
+  /// Passes every URL through the gate, whatever the lanes. It opens no connection.
+  explicit Target(const Settings& settings);
+  Target(const Target&) = delete;
+  Target& operator=(const Target&) = delete;
+  ~Target() { stop(); }
+
+  /// Why the lane has nowhere to go, or nothing.
+  [[nodiscard]] std::string obstacle(Lane lane) const;
+  [[nodiscard]] engine::Route route(Lane lane) const;
+  [[nodiscard]] std::string url(Lane lane) const;
+  [[nodiscard]] bool uses_default_urls() const { return defaults_; }
+
+  /// Starts the server if it is ours, or again if it was running, and loads the trust anchor for these lanes.
+  net::Task<> start(const std::vector<Lane>& lanes);
+  std::optional<ServerEnd> stop();
+  [[nodiscard]] bool is_ours() const { return !command_.argv.empty(); }
+  /// Waits a moment for our server to end, and says how it did; empty if it is still running.
+  net::Task<std::string> fate();
+  [[nodiscard]] std::string last_output() const;
+
+  [[nodiscard]] process::Observer* observer() { return observer_.get(); }
+  void stop_observing() { observer_.reset(); }
+
+ private:
+  [[nodiscard]] std::set<std::uint16_t> ports(const std::vector<Lane>& lanes) const;
+  net::Task<> await_ports(std::set<std::uint16_t> wanted);
+  net::Task<> await_ready_line();
+  [[noreturn]] void fail_to_start(const std::string& problem);
+  void load_trust(const std::vector<Lane>& lanes);
+
+  const Settings& settings_;
+  bool defaults_ = false;
+  std::map<Lane, net::Endpoint> endpoints_;
+  std::map<Lane, std::unique_ptr<net::TlsClient>> tls_;
+  process::Command command_;
+  std::shared_ptr<process::Child> child_;
+  std::unique_ptr<process::Observer> observer_;
+};
+
+}  // namespace vulncheck::runner
