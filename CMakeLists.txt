@@ -45,10 +45,11 @@ vulncheck_embed(vc_profiles profile_cases src/cases/profiles *.toml)
 vulncheck_module(container PUBLIC vc_process PRIVATE vc_report vc_tomlfile json)
 vulncheck_embed(vc_container containment fixtures/containment *)
 vulncheck_module(engine PUBLIC vc_model vc_net PRIVATE vc_wire)
+vulncheck_module(runner PUBLIC vc_corpus vc_engine vc_oracle vc_process)
 
 add_subdirectory(fixtures/server)
 
-vulncheck_module(cli PUBLIC vc_model vc_adapter PRIVATE vc_container vc_fixture vc_process vc_profiles vc_report vc_tomlfile CLI11::CLI11)
+vulncheck_module(cli PUBLIC vc_model vc_adapter PRIVATE vc_container vc_fixture vc_process vc_profiles vc_report vc_runner vc_tomlfile CLI11::CLI11)
 target_compile_definitions(vc_cli PUBLIC VULNCHECK_VERSION="${PROJECT_VERSION}")
 
 add_executable(vuln-check src/main.cpp)

@@ -5,10 +5,14 @@ int main(int argc, char** argv) {
   using namespace vulncheck::cli;
   Command root("Finds where an HTTP server or client breaks the protocol, with the bytes to prove it.",
                VULNCHECK_VERSION);
-  add_fixture_command(root);
+  add_probe_commands(root);
+  add_browse_commands(root);
   add_report_commands(root);
+  root.heading("More");
+  add_fixture_command(root);
   add_client_commands(root);
   add_container_commands(root);
   add_manual_command(root);
+  add_server_corpus_commands(root);
   return root.execute({argv + 1, argv + argc});
 }

@@ -144,7 +144,11 @@ Command& Command::hidden() {
 }
 
 Command& Command::flag(const std::string& name, bool& value, const std::string& help) {
-  tree_->latest = app_->add_flag_callback(name, [&value] { value = true; }, help);
+  return flag(name, [&value] { value = true; }, help);
+}
+
+Command& Command::flag(const std::string& name, std::function<void()> set, const std::string& help) {
+  tree_->latest = app_->add_flag_callback(name, std::move(set), help);
   return *this;
 }
 

@@ -15,7 +15,9 @@ constexpr const char* default_file = "vuln-check.toml";
 KnownIssue read_issue(const Value& entry, bool fixed) {
   entry.allow_only("id lane issue note outcome signature");
   const auto text = [&](std::string_view key) { return entry.find(key) != nullptr ? entry.at(key).scalar() : ""; };
-  const auto list = [&](std::string_view key) { return entry.find(key) != nullptr ? entry.at(key).scalars() : std::vector<std::string>{}; };
+  const auto list = [&](std::string_view key) {
+    return entry.find(key) != nullptr ? entry.at(key).scalars() : std::vector<std::string>{};
+  };
   return {entry.at("id").text(), text("lane"), text("issue"), list("outcome"), list("signature"), fixed, entry.place()};
 }
 
@@ -45,8 +47,14 @@ void write_known(const std::string& file, Run& run) {
   Run failures;
   for (const Row& row : run.rows) {
     if (!fails(row.verdict) && row.verdict != Verdict::known) continue;
-    failures.rows.push_back({.id = row.id, .check = row.check, .lane = row.lane, .verdict = Verdict::fail, .title = row.title,
-                             .outcome = row.outcome, .detail = row.detail, .ran = row.ran});
+    failures.rows.push_back({.id = row.id,
+                             .check = row.check,
+                             .lane = row.lane,
+                             .verdict = Verdict::fail,
+                             .title = row.title,
+                             .outcome = row.outcome,
+                             .detail = row.detail,
+                             .ran = row.ran});
   }
   apply_known_issues(failures, parse_config(text, file).known);
 
@@ -60,8 +68,8 @@ void write_known(const std::string& file, Run& run) {
       continue;
     }
     ++written;
-    added += fmt::format("\n# {}\n[[known]]\nid = {}\nlane = {}\noutcome = {}\n", bytes::printable(row.title), tomlfile::quoted(row.id),
-                         tomlfile::quoted(row.lane), tomlfile::quoted(row.outcome));
+    added += fmt::format("\n# {}\n[[known]]\nid = {}\nlane = {}\noutcome = {}\n", bytes::printable(row.title),
+                         tomlfile::quoted(row.id), tomlfile::quoted(row.lane), tomlfile::quoted(row.outcome));
   }
   if (!exists) text = "# Failures that are known and do not fail the gate. One of another shape still does.\n";
   if (written > 0 && !text.empty() && !text.ends_with('\n')) added.insert(0, "\n");
@@ -73,9 +81,11 @@ void write_known(const std::string& file, Run& run) {
   }
   if (written > 0 || !exists) bytes::write_file(file, text);
 
-  const auto usage = file == default_file ? "runs in this folder read it" : fmt::format("use it with --config {}", bytes::shell_word(file));
+  const auto usage = file == default_file ? "runs in this folder read it"
+                                          : fmt::format("use it with --config {}", bytes::shell_word(file));
   run.notes.push_back(fmt::format("added {} known issues to {}; {}", written, file, usage));
-  if (refused > 0) run.notes.push_back(fmt::format("{} failures were not recorded, since they never ran or are regressions", refused));
+  if (refused > 0)
+    run.notes.push_back(fmt::format("{} failures were not recorded, since they never ran or are regressions", refused));
 }
 
 }  // namespace vulncheck::cli

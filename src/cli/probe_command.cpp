@@ -66,8 +66,9 @@ void aim_at_fixture(ProbeRequest& request, const bytes::ScratchFolder& folder, c
   settings.h2_url = "https://127.0.0.1:{port2}";
   settings.h2c_url.clear();
   settings.tls_ca = folder.path() / "ca.pem";
-  settings.server = {.argv = {process::own_executable(), "fixture", "--port", "{port}", "--tls-port", "{port2}", "--cert-out",
-                              settings.tls_ca, "--header-timeout", fmt::format("{}", settings.header_timeout)}};
+  settings.server = {.argv = {process::own_executable(), "fixture", "--port", "{port}", "--tls-port", "{port2}",
+                              "--cert-out", settings.tls_ca, "--header-timeout",
+                              fmt::format("{}", settings.header_timeout)}};
   if (settings.lanes.empty()) settings.lanes.assign(all_lanes.begin(), all_lanes.end());
   std::vector<std::string> words{"demo"};
   for (const auto& defence : broken) words.insert(words.end(), {"--break", defence});
@@ -76,7 +77,8 @@ void aim_at_fixture(ProbeRequest& request, const bytes::ScratchFolder& folder, c
 }
 
 void add_target(Command& command, ProbeArguments& arguments) {
-  command.option("URL", "", arguments.urls, "The server, on loopback: an http URL, an https URL, or both").after_dashes(arguments.command);
+  command.option("URL", "", arguments.urls, "The server, on loopback: an http URL, an https URL, or both")
+      .after_dashes(arguments.command);
 }
 
 void add_demo(Command& root) {
@@ -97,7 +99,8 @@ void add_demo(Command& root) {
 std::string catalogue_text(const Run& run) {
   std::string text = fmt::format("Catalogue, {}. An answer or a close passes; silence fails.\n\n", run.started);
   for (const Row& row : run.rows) {
-    text += fmt::format("{:<8}{:<8}{:<40}{:>7.2f} s  {}\n", name_of(row.verdict), row.lane, row.id, row.seconds, bytes::printable(row.detail));
+    text += fmt::format("{:<8}{:<8}{:<40}{:>7.2f} s  {}\n", name_of(row.verdict), row.lane, row.id, row.seconds,
+                        bytes::printable(row.detail));
   }
   return text;
 }
@@ -115,7 +118,8 @@ void add_catalogue(Command& root) {
     settings.selection.suite = runner::Suite::catalogue;
     settings.selection.tier = Tier::lengthy;
     settings.observe = false;
-    if (settings.base_url.empty() && settings.h2_url.empty() && settings.h2c_url.empty() && settings.server.argv.empty()) {
+    if (settings.base_url.empty() && settings.h2_url.empty() && settings.h2c_url.empty() &&
+        settings.server.argv.empty()) {
       if (settings.lanes.empty()) settings.lanes = {Lane::h1, Lane::h2};
       aim_at_fixture(request, folder, {});
       request.rerun.erase(request.rerun.begin());
@@ -140,9 +144,11 @@ std::vector<const Row*> recorded_rows(const Run& recorded, const Replay& replay,
   for (const Row& row : recorded.rows) {
     ids.insert({row.id, row.check});
     const auto lane = named<Lane>(row.lane);
-    if (lane && selects(replay.id, row.id, row.check) && (lanes.empty() || std::ranges::count(lanes, *lane) > 0)) rows.push_back(&row);
+    if (lane && selects(replay.id, row.id, row.check) && (lanes.empty() || std::ranges::count(lanes, *lane) > 0))
+      rows.push_back(&row);
   }
-  if (rows.empty()) fail("{} has no probe row {}{}", replay.report, replay.id, bytes::suggestion(replay.id, {ids.begin(), ids.end()}));
+  if (rows.empty())
+    fail("{} has no probe row {}{}", replay.report, replay.id, bytes::suggestion(replay.id, {ids.begin(), ids.end()}));
   const auto fine = [](const Row* row) { return row->verdict == Verdict::pass || row->verdict == Verdict::skip; };
   if (!std::ranges::all_of(rows, fine)) std::erase_if(rows, fine);
   return rows;
@@ -154,17 +160,20 @@ ExitCode run_replay(Replay replay) {
   const bool demo = !words.empty() && words.front() == "demo";
   if (demo || (!words.empty() && words.front() == "catalogue")) words.erase(words.begin());
   std::vector<std::string> broken;
-  for (; words.size() >= 2 && words.front() == "--break"; words.erase(words.begin(), words.begin() + 2)) broken.push_back(words[1]);
+  for (; words.size() >= 2 && words.front() == "--break"; words.erase(words.begin(), words.begin() + 2))
+    broken.push_back(words[1]);
   take_recorded(replay.arguments, words);
 
   ProbeRequest request = resolve(replay.arguments, !demo);
   runner::Settings& settings = request.settings;
   const auto rows = recorded_rows(recorded, replay, settings.lanes);
-  settings.selection = {.suite = recorded.tool == "catalogue" ? runner::Suite::catalogue : runner::Suite::all, .tier = Tier::lengthy};
+  settings.selection = {.suite = recorded.tool == "catalogue" ? runner::Suite::catalogue : runner::Suite::all,
+                        .tier = Tier::lengthy};
   settings.lanes.clear();
   for (const Row* row : rows) {
     settings.selection.only.push_back(row->id);
-    if (std::ranges::count(settings.lanes, *named<Lane>(row->lane)) == 0) settings.lanes.push_back(*named<Lane>(row->lane));
+    if (std::ranges::count(settings.lanes, *named<Lane>(row->lane)) == 0)
+      settings.lanes.push_back(*named<Lane>(row->lane));
   }
   const bytes::ScratchFolder folder;
   if (settings.base_url.empty() && settings.h2_url.empty() && settings.h2c_url.empty()) {
@@ -173,8 +182,10 @@ ExitCode run_replay(Replay replay) {
       (lane.lane == "h1" ? settings.base_url : lane.lane == "h2c" ? settings.h2c_url : settings.h2_url) = lane.url;
     }
   }
-  if (!recorded.server_command.empty() && settings.server.argv.empty() && bytes::contains(settings.base_url + settings.h2_url, "{port")) {
-    fail("the run started its own server, and a command from a report is never run unasked; add: -- {}", bytes::join(recorded.server_command, " "));
+  if (!recorded.server_command.empty() && settings.server.argv.empty() &&
+      bytes::contains(settings.base_url + settings.h2_url, "{port")) {
+    fail("the run started its own server, and a command from a report is never run unasked; add: -- {}",
+         bytes::join(recorded.server_command, " "));
   }
   request.known.clear();
   const Run run = run_probe(recorded.tool, std::move(request), replay.arguments);
@@ -182,10 +193,12 @@ ExitCode run_replay(Replay replay) {
   const auto terminal = report::terminal_on(stdout);
   for (const Row& row : run.rows) {
     report::print_finding(terminal, run, row);
-    const auto old = std::ranges::find_if(rows, [&](const Row* one) { return one->id == row.id && one->lane == row.lane; });
+    const auto old =
+        std::ranges::find_if(rows, [&](const Row* one) { return one->id == row.id && one->lane == row.lane; });
     if (old == rows.end()) continue;
-    report::print_labelled(terminal, "recorded", fmt::format("{} ({}): {}", name_of((*old)->verdict), (*old)->outcome,
-                                                             (*old)->outcome == row.outcome ? "the same again" : "now " + row.outcome));
+    report::print_labelled(terminal, "recorded",
+                           fmt::format("{} ({}): {}", name_of((*old)->verdict), (*old)->outcome,
+                                       (*old)->outcome == row.outcome ? "the same again" : "now " + row.outcome));
   }
   if (const auto& file = replay.arguments.outputs.json; !file.empty()) {
     std::string json;

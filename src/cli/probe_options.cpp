@@ -19,7 +19,8 @@ constexpr double day = 86400;
 double seconds(Text text, double least = 0.001) {
   char* end = nullptr;
   const double value = std::strtod(text.c_str(), &end);
-  if (text.empty() || *end != '\0' || !(value >= least && value <= day)) fail("'{}' is not a number of seconds from {} to {}", text, least, day);
+  if (text.empty() || *end != '\0' || !(value >= least && value <= day))
+    fail("'{}' is not a number of seconds from {} to {}", text, least, day);
   return value;
 }
 
@@ -37,7 +38,8 @@ Enum choice(Text text, std::string_view others = "") {
 }
 
 std::string path(Text text) {
-  if (!text.starts_with('/') || std::ranges::any_of(text, [](unsigned char octet) { return octet <= 0x20 || octet >= 0x7f; })) {
+  if (!text.starts_with('/') ||
+      std::ranges::any_of(text, [](unsigned char octet) { return octet <= 0x20 || octet >= 0x7f; })) {
     fail("'{}' is not a path; it starts with / and has no spaces", text);
   }
   return text;
@@ -57,8 +59,8 @@ void take_header(Settings& settings, Text text) {
   const auto colon = text.find(':');
   const auto name = text.substr(0, colon);
   const auto is_control = [](unsigned char octet) { return (octet < 0x20 && octet != '\t') || octet == 0x7f; };
-  if (colon == std::string::npos || name.empty() || name.find_first_of(" \t") != std::string::npos || std::ranges::any_of(text, is_control) ||
-      text.size() > longest) {
+  if (colon == std::string::npos || name.empty() || name.find_first_of(" \t") != std::string::npos ||
+      std::ranges::any_of(text, is_control) || text.size() > longest) {
     fail("a header is written 'Name: value', on one line of at most {} bytes", longest);
   }
   for (const auto* framing : {"content-length", "transfer-encoding", "connection", "upgrade", "expect", "te"}) {
@@ -71,7 +73,8 @@ void take_marker(Settings& settings, Text file) {
   constexpr std::size_t shortest = 8;
   const auto content = bytes::read_file(file, 1U << 20U);
   const auto line = bytes::trim(std::string_view(content).substr(0, content.find('\n')));
-  if (line.size() < shortest) fail("the first line of {} must be {} bytes or more, to be recognised in a response", file, shortest);
+  if (line.size() < shortest)
+    fail("the first line of {} must be {} bytes or more, to be recognised in a response", file, shortest);
   settings.routes.marker_name = path("/" + std::filesystem::path(file).filename().string()).substr(1);
   settings.routes.marker_content = line;
 }
@@ -104,45 +107,60 @@ struct Option {
 
 const std::vector<Option>& options() {
   static const std::vector<Option> all{
-      {target, "base-url", "URL", "Cleartext URL, for the lanes h1 and h2c", [](Settings& to, Text text) { to.base_url = text; }},
-      {target, "h2-url", "URL", "TLS URL, for the lanes https1 and h2", [](Settings& to, Text text) { to.h2_url = text; }},
+      {target, "base-url", "URL", "Cleartext URL, for the lanes h1 and h2c",
+       [](Settings& to, Text text) { to.base_url = text; }},
+      {target, "h2-url", "URL", "TLS URL, for the lanes https1 and h2",
+       [](Settings& to, Text text) { to.h2_url = text; }},
       {target, "h2c-url", "URL", "Where h2c has a port of its own", [](Settings& to, Text text) { to.h2c_url = text; }},
-      {target, "tls-ca", "FILE", "The server's certificate or its CA, in PEM", [](Settings& to, Text text) { to.tls_ca = text; }},
+      {target, "tls-ca", "FILE", "The server's certificate or its CA, in PEM",
+       [](Settings& to, Text text) { to.tls_ca = text; }},
       {target, "server-pid", "PID", "Watch this process tree for leaks and crashes",
        [](Settings& to, Text text) { to.server_pid = static_cast<int>(whole(text, INT32_MAX)); }},
       {target, "header", "'NAME: VALUE'", "Send this with every request; repeatable", take_header},
-      {routes, "echo-path", "PATH", "A route that echoes the content of a POST", [](Settings& to, Text text) { to.routes.echo = path(text); }},
+      {routes, "echo-path", "PATH", "A route that echoes the content of a POST",
+       [](Settings& to, Text text) { to.routes.echo = path(text); }},
       {routes, "echo-headers-path", "PATH", "A route that echoes the request's fields as JSON",
        [](Settings& to, Text text) { to.routes.echo_headers = path(text); }},
-      {routes, "static-path", "PATH", "A static file", [](Settings& to, Text text) { to.routes.static_file = path(text); }},
+      {routes, "static-path", "PATH", "A static file",
+       [](Settings& to, Text text) { to.routes.static_file = path(text); }},
       {routes, "marker-file", "FILE", "A file just above that file's folder, never to be served", take_marker},
-      {routes, "ws-path", "PATH", "A WebSocket route, best one that echoes", [](Settings& to, Text text) { to.routes.websocket = path(text); }},
-      {routes, "grpc-path", "PATH", "A unary gRPC method", [](Settings& to, Text text) { to.routes.grpc = path(text); }},
+      {routes, "ws-path", "PATH", "A WebSocket route, best one that echoes",
+       [](Settings& to, Text text) { to.routes.websocket = path(text); }},
+      {routes, "grpc-path", "PATH", "A unary gRPC method",
+       [](Settings& to, Text text) { to.routes.grpc = path(text); }},
       {selection, "lane", "LANES", "auto (default), all, or some of h1,https1,h2,h2c", take_lanes, false},
       {selection, "suite", "NAME", "all (default), or core for the 49 core checks",
        [](Settings& to, Text text) { to.selection.suite = choice<runner::Suite>(text); }},
       {selection, "tier", "NAME", "quick (default), or long to wait out the server's timeouts too",
        [](Settings& to, Text text) { to.selection.tier = choice<Tier>(text); }},
-      {selection, "only", "GLOB", "Only these checks or rows; repeatable", [](Settings& to, Text text) { append(to.selection.only, text); }, false},
-      {selection, "skip", "GLOB", "Not these; repeatable", [](Settings& to, Text text) { append(to.selection.skip, text); }, false},
-      {selection, "tag", "TAG", "Only rows with this tag; repeatable", [](Settings& to, Text text) { append(to.selection.tags, text); }, false},
+      {selection, "only", "GLOB", "Only these checks or rows; repeatable",
+       [](Settings& to, Text text) { append(to.selection.only, text); }, false},
+      {selection, "skip", "GLOB", "Not these; repeatable",
+       [](Settings& to, Text text) { append(to.selection.skip, text); }, false},
+      {selection, "tag", "TAG", "Only rows with this tag; repeatable",
+       [](Settings& to, Text text) { append(to.selection.tags, text); }, false},
       {selection, "shard", "I/N", "Run the I-th of N parts", take_shard, false},
       {selection, "cases", "DIR", "Add your own cases; repeatable", nullptr},
       {gate, "strict", "", "Turn WARN into FAIL", [](Settings& to, Text text) { to.strict = text == "true"; }},
       {gate, "require", "FEATURE", "Fail instead of skipping if the target lacks it; repeatable", take_features},
-      {gate, "keep-going", "", "Run a lane even if its baseline fails", [](Settings& to, Text text) { to.keep_going = text == "true"; }},
+      {gate, "keep-going", "", "Run a lane even if its baseline fails",
+       [](Settings& to, Text text) { to.keep_going = text == "true"; }},
       {gate, "repeat", "N", "Run N times and name the unstable rows",
        [](Settings& to, Text text) { to.repeat = static_cast<int>(whole(text, 1000)); }, false},
-      {limits, "check-timeout", "S", "Deadline of a check (5)", [](Settings& to, Text text) { to.check_timeout = seconds(text); }},
-      {limits, "run-timeout", "S", "Deadline of the run (120)", [](Settings& to, Text text) { to.run_timeout = seconds(text); }},
+      {limits, "check-timeout", "S", "Deadline of a check (5)",
+       [](Settings& to, Text text) { to.check_timeout = seconds(text); }},
+      {limits, "run-timeout", "S", "Deadline of the run (120)",
+       [](Settings& to, Text text) { to.run_timeout = seconds(text); }},
       {limits, "start-timeout", "S", "How long a started server may take to listen (30)",
        [](Settings& to, Text text) { to.start_timeout = seconds(text); }},
       {limits, "observe-settle", "S", "The longest wait for a residual to clear (1)",
        [](Settings& to, Text text) { to.observe_settle = seconds(text, 0); }},
       {limits, "header-timeout", "S", "The server's timeout for an unfinished request (10)",
        [](Settings& to, Text text) { to.header_timeout = seconds(text); }},
-      {limits, "header-limit", "BYTES", "The server's limit on a request's head", [](Settings& to, Text text) { to.header_limit = whole(text, SIZE_MAX); }},
-      {limits, "body-limit", "BYTES", "The server's limit on a request with a body", [](Settings& to, Text text) { to.body_limit = whole(text, SIZE_MAX); }},
+      {limits, "header-limit", "BYTES", "The server's limit on a request's head",
+       [](Settings& to, Text text) { to.header_limit = whole(text, SIZE_MAX); }},
+      {limits, "body-limit", "BYTES", "The server's limit on a request with a body",
+       [](Settings& to, Text text) { to.body_limit = whole(text, SIZE_MAX); }},
       {limits, "max-connections", "N", "Refuse a plan that may need more (20000)",
        [](Settings& to, Text text) { to.max_connections = whole(text, 10000000); }, false}};
   return all;
@@ -158,13 +176,15 @@ void take(ProbeRequest& request, const Option& option, Text text) {
   if (std::ranges::count(request.case_folders, text) == 0) request.case_folders.push_back(text);
 }
 
-void take_setting(ProbeRequest& request, const Option& option, const Value& value, const std::filesystem::path& folder) {
+void take_setting(ProbeRequest& request, const Option& option, const Value& value,
+                  const std::filesystem::path& folder) {
   const std::string_view word = option.word;
   std::vector<std::string> texts;
   if (word.empty()) {
     texts = {value.boolean() ? "true" : "false"};
   } else {
-    texts = value.type() == Value::Type::real ? std::vector{fmt::format("{}", value.number(-day, day))} : value.scalars();
+    texts =
+        value.type() == Value::Type::real ? std::vector{fmt::format("{}", value.number(-day, day))} : value.scalars();
   }
   if (word == "LANES") texts = {bytes::join(texts, ",")};
   for (const auto& text : texts) {
@@ -179,9 +199,11 @@ void take_setting(ProbeRequest& request, const Option& option, const Value& valu
 void take_config(ProbeRequest& request, const Config& config) {
   const auto folder = std::filesystem::path(config.file).parent_path();
   for (const Value& value : config.document.entries()) {
-    if (const Option* option = option_named(bytes::replace_all(value.key(), "_", "-"))) take_setting(request, *option, value, folder);
+    if (const Option* option = option_named(bytes::replace_all(value.key(), "_", "-")))
+      take_setting(request, *option, value, folder);
     if (value.key() != "command") continue;
-    if (value.type() != Value::Type::list) value.reject(R"(command is a list of words, as in ["./server", "--port", "{port}"])");
+    if (value.type() != Value::Type::list)
+      value.reject(R"(command is a list of words, as in ["./server", "--port", "{port}"])");
     request.settings.server.argv = value.scalars();
     request.settings.server.directory = folder;
   }
@@ -192,7 +214,8 @@ void take_config(ProbeRequest& request, const Config& config) {
 void take_url(Settings& settings, Text url) {
   const bool tls = bytes::lower(bytes::trim(url)).starts_with("https://");
   std::string& slot = tls ? settings.h2_url : settings.base_url.empty() ? settings.base_url : settings.h2c_url;
-  if (bytes::to_number(url.substr(url.starts_with(':') ? 1 : 0))) fail("'{}' is only a port; write http://127.0.0.1:{}", url, url.substr(url.starts_with(':') ? 1 : 0));
+  if (bytes::to_number(url.substr(url.starts_with(':') ? 1 : 0)))
+    fail("'{}' is only a port; write http://127.0.0.1:{}", url, url.substr(url.starts_with(':') ? 1 : 0));
   if (!slot.empty() || url.empty()) {
     (void)net::vet_url(url);
     fail("{} is one URL too many; name one https URL, one http URL, and another for h2c", url);
@@ -228,9 +251,12 @@ std::string config_keys() {
 ProbeRequest resolve(const ProbeArguments& arguments, bool with_config) {
   ProbeRequest request;
   Settings& settings = request.settings;
-  const bool will_be_made = !arguments.config.empty() && arguments.config == arguments.write_known && !std::filesystem::exists(arguments.config);
+  const bool will_be_made = !arguments.config.empty() && arguments.config == arguments.write_known &&
+                            !std::filesystem::exists(arguments.config);
   if ((with_config || !arguments.config.empty()) && !will_be_made) take_config(request, load_config(arguments.config));
-  const auto names = [&](auto wanted) { return std::ranges::any_of(arguments.given, [&](const auto& one) { return wanted(one.first); }); };
+  const auto names = [&](auto wanted) {
+    return std::ranges::any_of(arguments.given, [&](const auto& one) { return wanted(one.first); });
+  };
   // Once one URL is named, no other port is dialled.
   if (!arguments.urls.empty() || names([](Text name) { return name.ends_with("-url"); })) {
     settings.base_url = settings.h2_url = settings.h2c_url = "";
@@ -258,7 +284,9 @@ ProbeRequest resolve(const ProbeArguments& arguments, bool with_config) {
 }
 
 void take_recorded(ProbeArguments& arguments, const std::vector<std::string>& recorded) {
-  const bool new_target = !arguments.urls.empty() || std::ranges::any_of(arguments.given, [](const auto& one) { return one.first.ends_with("-url"); });
+  const bool new_target = !arguments.urls.empty() || std::ranges::any_of(arguments.given, [](const auto& one) {
+    return one.first.ends_with("-url");
+  });
   std::vector<std::pair<std::string, std::string>> taken;
   for (std::size_t at = 0; at < recorded.size(); ++at) {
     const std::string& word = recorded[at];
@@ -268,10 +296,13 @@ void take_recorded(ProbeArguments& arguments, const std::vector<std::string>& re
     }
     const Option* option = option_named(word.substr(2));
     const bool flag = option != nullptr && *option->word == '\0';
-    if ((option == nullptr && word != "--config") || (!flag && ++at == recorded.size())) fail("the report has the unknown argument '{}'", word);
+    if ((option == nullptr && word != "--config") || (!flag && ++at == recorded.size()))
+      fail("the report has the unknown argument '{}'", word);
     // A configuration can start a command, a pid is stale by now, and a credential was never recorded.
-    const bool dropped = option == nullptr || word == "--server-pid" || (word == "--header" && recorded[at].ends_with("****"));
-    if (!dropped && !(new_target && word.ends_with("-url"))) taken.emplace_back(option->name, flag ? "true" : recorded[at]);
+    const bool dropped =
+        option == nullptr || word == "--server-pid" || (word == "--header" && recorded[at].ends_with("****"));
+    if (!dropped && !(new_target && word.ends_with("-url")))
+      taken.emplace_back(option->name, flag ? "true" : recorded[at]);
   }
   arguments.given.insert(arguments.given.begin(), taken.begin(), taken.end());
 }

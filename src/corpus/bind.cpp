@@ -15,7 +15,8 @@ void collect_names(const Value& value, std::vector<std::string_view>& names) {
     if (value.key() == "request" && value.text() == "body") names.emplace_back("post_path");
     if (value.key() == "predicate" && value.text() == "range") names.emplace_back("static_content");
   } else if (value.type() == Value::Type::list || value.type() == Value::Type::table) {
-    for (const Value& child : value.type() == Value::Type::list ? value.items() : value.entries()) collect_names(child, names);
+    for (const Value& child : value.type() == Value::Type::list ? value.items() : value.entries())
+      collect_names(child, names);
   }
 }
 
@@ -45,7 +46,8 @@ std::size_t reconnects_in(const Value& steps) {
 
 bool is_success(const Outcome& outcome) {
   const auto shows_success = [](const Matcher& one) {
-    return one.type == Type::follow_up || one.type == Type::baseline || (one.type == Type::event && !one.optional && !one.many);
+    return one.type == Type::follow_up || one.type == Type::baseline ||
+           (one.type == Type::event && !one.optional && !one.many);
   };
   const auto allows_failure = [](const Matcher& one) {
     return is_refusal(one) || one.type == Type::any || one.type == Type::early || one.kind == EventKind::truncated ||
@@ -54,18 +56,21 @@ bool is_success(const Outcome& outcome) {
   return std::ranges::any_of(outcome, shows_success) && std::ranges::none_of(outcome, allows_failure);
 }
 
-/// Whether the request may as well go to the effect route: it must be refused, and nothing looks at an answer's content.
+/// Whether the request may as well go to the effect route: it must be refused, and nothing looks at an answer's
+/// content.
 bool only_refusal_matters(const Script& script) {
   const auto refuses = [](const Outcome& outcome) {
     const Matcher& first = outcome.front();
-    const bool errors_only = !first.served && std::ranges::all_of(first.codes, [](CodeRange range) { return range.first >= 400; });
+    const bool errors_only =
+        !first.served && std::ranges::all_of(first.codes, [](CodeRange range) { return range.first >= 400; });
     const bool single = std::ranges::none_of(outcome.begin() + 1, outcome.end(), [](const Matcher& one) {
       return one.type != Type::close && one.type != Type::follow_up && !is_refusal(one);
     });
     return single && (first.type == Type::close || first.type == Type::early || (is_refusal(first) && errors_only));
   };
   const auto reads_content = [](const Outcome& outcome) {
-    return std::ranges::any_of(outcome, [](const Matcher& one) { return one.type == Type::baseline || !one.conditions.empty(); });
+    return std::ranges::any_of(
+        outcome, [](const Matcher& one) { return one.type == Type::baseline || !one.conditions.empty(); });
   };
   return !script.accept.empty() && script.forbid.empty() && std::ranges::all_of(script.accept, refuses) &&
          std::ranges::none_of(script.accept, reads_content) && std::ranges::none_of(script.tolerate, reads_content) &&
@@ -90,7 +95,8 @@ std::size_t connections_of(const Check& check, const Variant& variant) {
   return 1 + reconnects_in(variant.layers.at("steps")) + (may_count_effects ? 1 : 0);
 }
 
-Script bind(const Corpus& corpus, const Check& check, const Variant& variant, const Profile& profile, const std::string& token) {
+Script bind(const Corpus& corpus, const Check& check, const Variant& variant, const Profile& profile,
+            const std::string& token) {
   const Layers& layers = variant.layers;
   bytes::Variables routes{{"effect_path", "/__httnope__/effect/" + token}};
   const bytes::Scope target{.variables = &profile.variables, .functions = &functions()};

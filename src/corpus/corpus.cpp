@@ -40,7 +40,8 @@ Check read_check(const Value& entry, const Value* defaults) {
               .refs = layers.list("refs"),
               .tags = layers.list("tags"),
               .variants = expand(entry, defaults)};
-  if (bytes::contains(check.id, "/")) entry.at("id").reject("an id cannot hold '/', which comes before a variant's name");
+  if (bytes::contains(check.id, "/"))
+    entry.at("id").reject("an id cannot hold '/', which comes before a variant's name");
   check.severity = layers.find("severity") != nullptr ? layers.at("severity").as<Severity>() : Severity::medium;
   if (const Value* tier = layers.find("tier")) check.tier = tier->as<Tier>();
   if (const Value* phase = layers.find("phase")) check.phase = phase->as<Phase>();
@@ -55,7 +56,8 @@ Check read_control(const Value& entry) {
   entry.allow_only("name family steps needs optional");
   const auto& name = entry.at("name").text();
   Check control{.id = name, .family = entry.at("family").as<Family>(), .variants = {{name, {{&entry}}}}};
-  if (const Value* optional = entry.find("optional"); optional != nullptr && optional->boolean()) control.tags = {"optional"};
+  if (const Value* optional = entry.find("optional"); optional != nullptr && optional->boolean())
+    control.tags = {"optional"};
   return control;
 }
 
@@ -63,8 +65,8 @@ Rule read_rule(const Value& entry) {
   entry.allow_only("section rule checks unobservable");
   const Layers layers{{&entry}};
   const Value* reason = entry.find("unobservable");
-  return {entry.at("section").text(), entry.at("rule").text(), layers.list("checks"), reason != nullptr ? reason->text() : "",
-          entry.place()};
+  return {entry.at("section").text(), entry.at("rule").text(), layers.list("checks"),
+          reason != nullptr ? reason->text() : "", entry.place()};
 }
 
 template <typename Table>
@@ -107,8 +109,8 @@ void Corpus::add_folder(const std::string& folder, bool built_in) {
   if (fs::is_directory(folder)) {
     for (const auto& entry : fs::recursive_directory_iterator(folder)) {
       const auto& path = entry.path();
-      const bool wanted = bytes::lower(path.extension().string()) == ".toml" && !path.filename().string().starts_with('.') &&
-                          path.filename() != "vuln-check.toml";
+      const bool wanted = bytes::lower(path.extension().string()) == ".toml" &&
+                          !path.filename().string().starts_with('.') && path.filename() != "vuln-check.toml";
       if (wanted && (!built_in || is_server_file(path.lexically_relative(folder).string()))) files.push_back(path);
     }
   } else {

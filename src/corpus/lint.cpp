@@ -40,7 +40,8 @@ void vet_steps(const Script& script, const Value& place, bool contract_only) {
   std::string sent;
   for (const Step& step : script.steps) sent += step.bytes;
   if (const auto host = foreign_authority(sent)) {
-    place.reject(fmt::format("a case cannot name the destination '{}'; use ${{authority}}, or a name ending in .invalid", *host));
+    place.reject(fmt::format(
+        "a case cannot name the destination '{}'; use ${{authority}}, or a name ending in .invalid", *host));
   }
   if (!contract_only && sends_unsafe_method(sent)) {
     place.reject(R"(PUT, PATCH and DELETE are never sent to an unknown application; add needs = ["contract"])");
@@ -50,7 +51,8 @@ void vet_steps(const Script& script, const Value& place, bool contract_only) {
 void vet_outcomes(const Script& script, const Check& check, const Value& place, bool has_control) {
   if (script.accept.empty()) place.reject("'accept' has no outcome");
   for (const Outcome& outcome : script.accept) {
-    if (std::ranges::count(outcome, EventKind::silence, &Matcher::kind) > 0) place.reject("silence is never evidence, so 'accept' cannot hold it");
+    if (std::ranges::count(outcome, EventKind::silence, &Matcher::kind) > 0)
+      place.reject("silence is never evidence, so 'accept' cannot hold it");
     if (outcome.front().type == Matcher::Type::rest) place.reject("an outcome of only \"...\" cannot fail");
     const Matcher& first = outcome.front();
     if (!has_control && (first.type == Matcher::Type::close || is_refusal(first))) {
@@ -106,7 +108,8 @@ const Value& entry_of(const Check& check) { return check.variants.front().layers
 
 void vet(const Corpus& corpus, const Check& check) {
   for (const auto& ref : check.refs) {
-    if (link_of(ref).empty()) entry_of(check).reject(fmt::format("the ref '{}' is not like rfc9112#6.3, CWE-444, a CVE id or a link", ref));
+    if (link_of(ref).empty())
+      entry_of(check).reject(fmt::format("the ref '{}' is not like rfc9112#6.3, CWE-444, a CVE id or a link", ref));
   }
   std::set<const Check*> controls;
   for (const Variant& variant : check.variants) {
@@ -123,7 +126,8 @@ std::vector<std::string> lint(const Corpus& corpus) {
   for (const Check& check : corpus.checks()) {
     note_error(problems, check.id, [&] {
       vet(corpus, check);
-      if (check.built_in && (check.why.empty() || check.refs.empty())) entry_of(check).reject("a built-in case needs 'why' and 'refs'");
+      if (check.built_in && (check.why.empty() || check.refs.empty()))
+        entry_of(check).reject("a built-in case needs 'why' and 'refs'");
     });
   }
   for (const Rule& rule : corpus.rules()) {
@@ -168,7 +172,8 @@ CitationReport check_citations(const Citations& citations, const std::filesystem
 
 bool is_positive(const Corpus& corpus, const Check& check) {
   const Profile sample = sample_profile(check.family);
-  return std::ranges::all_of(check.variants, [&](const Variant& variant) { return bind(corpus, check, variant, sample).positive; });
+  return std::ranges::all_of(check.variants,
+                             [&](const Variant& variant) { return bind(corpus, check, variant, sample).positive; });
 }
 
 }  // namespace vulncheck::corpus

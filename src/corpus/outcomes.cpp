@@ -18,17 +18,25 @@ struct Word {
 };
 
 Matcher read_word(const Value& value, const std::string& name) {
-  static const std::vector<Word> words{
-      {"close", {.type = Type::close}}, {"follow_up", {.type = Type::follow_up}}, {"baseline", {.type = Type::baseline}},
-      {"early", {.type = Type::early}}, {"any", {.type = Type::any}}, {"...", {.type = Type::rest}},
-      {"served", {.served = true}}, {"response", {}}, {"silence", {.kind = EventKind::silence}},
-      {"interim", {.kind = EventKind::interim}}, {"truncated", {.kind = EventKind::truncated}},
-      {"garbage", {.kind = EventKind::garbage}}, {"settings_ack", {.kind = EventKind::settings_ack}}};
+  static const std::vector<Word> words{{"close", {.type = Type::close}},
+                                       {"follow_up", {.type = Type::follow_up}},
+                                       {"baseline", {.type = Type::baseline}},
+                                       {"early", {.type = Type::early}},
+                                       {"any", {.type = Type::any}},
+                                       {"...", {.type = Type::rest}},
+                                       {"served", {.served = true}},
+                                       {"response", {}},
+                                       {"silence", {.kind = EventKind::silence}},
+                                       {"interim", {.kind = EventKind::interim}},
+                                       {"truncated", {.kind = EventKind::truncated}},
+                                       {"garbage", {.kind = EventKind::garbage}},
+                                       {"settings_ack", {.kind = EventKind::settings_ack}}};
   if (const auto found = std::ranges::find(words, name, &Word::name); found != words.end()) return found->matcher;
   std::vector<std::string> names(words.size());
   std::ranges::transform(words, names.begin(), [](const Word& word) { return std::string(word.name); });
   const auto hint = bytes::suggestion(name, names);
-  value.reject(fmt::format("unknown matcher '{}'{}", name, hint.empty() ? "; a status is written { status = 400 }" : hint));
+  value.reject(
+      fmt::format("unknown matcher '{}'{}", name, hint.empty() ? "; a status is written { status = 400 }" : hint));
 }
 
 class OutcomeReader {
@@ -37,7 +45,8 @@ class OutcomeReader {
 
   void read_list(const Value& list, std::vector<Outcome>& outcomes, int depth = 0) const {
     constexpr int max_depth = 8;
-    if (depth > max_depth || outcomes.size() > max_outcomes) list.reject("outcome names refer to each other without end");
+    if (depth > max_depth || outcomes.size() > max_outcomes)
+      list.reject("outcome names refer to each other without end");
     if (list.type() == Value::Type::string) return read_list(corpus_.outcomes_named(list), outcomes, depth + 1);
     for (const Value& entry : list.items()) {
       if (entry.type() == Value::Type::string) {
@@ -54,7 +63,8 @@ class OutcomeReader {
   [[nodiscard]] std::vector<Matcher> read_matchers(const Value& list) const {
     std::vector<Matcher> matchers;
     for (const Value& value : list.items()) {
-      matchers.push_back(value.type() == Value::Type::table ? read_table(value) : read_word(value, render(value, scope_)));
+      matchers.push_back(value.type() == Value::Type::table ? read_table(value)
+                                                            : read_word(value, render(value, scope_)));
     }
     return matchers;
   }
@@ -80,9 +90,10 @@ class OutcomeReader {
         matcher.codes.push_back({first, first + 99});
       } else {
         static const std::vector<std::string> no_code{"none"};
-        const auto code = static_cast<std::uint32_t>(h2_error ? number_or_name(value, text, UINT32_MAX, wire::error_names())
-                                                     : kind == EventKind::ws_close ? number_or_name(value, text, UINT16_MAX, no_code)
-                                                                                   : number_or_name(value, text, 999));
+        const auto code =
+            static_cast<std::uint32_t>(h2_error ? number_or_name(value, text, UINT32_MAX, wire::error_names())
+                                       : kind == EventKind::ws_close ? number_or_name(value, text, UINT16_MAX, no_code)
+                                                                     : number_or_name(value, text, 999));
         matcher.codes.push_back({code, code});
       }
     }
@@ -97,7 +108,8 @@ class OutcomeReader {
       for (auto& name : texts(value)) conditions.push_back({kind, std::move(name)});
     } else if (kind == Kind::predicate) {
       const Value* argument = table.find("argument");
-      conditions.push_back({kind, name_of(value.as<Predicate>()), argument != nullptr ? render(*argument, scope_) : ""});
+      conditions.push_back(
+          {kind, name_of(value.as<Predicate>()), argument != nullptr ? render(*argument, scope_) : ""});
     } else if (kind == Kind::grpc_status) {
       conditions.push_back({kind, "", bytes::join(texts(value), ",")});
     } else {
@@ -108,15 +120,21 @@ class OutcomeReader {
   }
 
   [[nodiscard]] Matcher read_table(const Value& table) const {
-    static const std::map<std::string_view, EventKind> with_code{
-        {"status", EventKind::response}, {"interim", EventKind::interim}, {"goaway", EventKind::goaway},
-        {"rst", EventKind::stream_reset}, {"follow_up_refused", EventKind::stream_reset}, {"ws_close", EventKind::ws_close},
-        {"alert", EventKind::alert}};
-    static const std::map<std::string_view, EventKind> with_body{
-        {"text", EventKind::ws_text}, {"binary", EventKind::ws_binary}, {"pong", EventKind::ws_pong},
-        {"ping_ack", EventKind::ping_ack}, {"alpn", EventKind::handshake}};
+    static const std::map<std::string_view, EventKind> with_code{{"status", EventKind::response},
+                                                                 {"interim", EventKind::interim},
+                                                                 {"goaway", EventKind::goaway},
+                                                                 {"rst", EventKind::stream_reset},
+                                                                 {"follow_up_refused", EventKind::stream_reset},
+                                                                 {"ws_close", EventKind::ws_close},
+                                                                 {"alert", EventKind::alert}};
+    static const std::map<std::string_view, EventKind> with_body{{"text", EventKind::ws_text},
+                                                                 {"binary", EventKind::ws_binary},
+                                                                 {"pong", EventKind::ws_pong},
+                                                                 {"ping_ack", EventKind::ping_ack},
+                                                                 {"alpn", EventKind::handshake}};
     table.allow_only(
-        "status interim goaway rst follow_up_refused ws_close alert text binary pong ping_ack handshake alpn optional many stream "
+        "status interim goaway rst follow_up_refused ws_close alert text binary pong ping_ack handshake alpn optional "
+        "many stream "
         "body body_has body_lacks body_size echoes headers trailers absent saw saw_no grpc_status predicate argument");
     Matcher matcher;
     for (const Value& value : table.entries()) {

@@ -45,20 +45,41 @@ const std::vector<Feature>& features() {
   constexpr std::string_view trait = "the server does not show it";
   constexpr std::string_view body = "name a route that reads a body with --echo-path";
   constexpr std::string_view file = "name a file that has it with --static-path";
-  static const std::vector<Feature> all{
-      {"ok", route}, {"json", route}, {"stream", route}, {"items", route}, {"form", route}, {"raise", route}, {"big", route},
-      {"cors", route}, {"client-ip", route}, {"pcstatic", route}, {"effects", route}, {"writer", route}, {"contract", route},
-      {"grpc-count", route}, {"grpc-echo", "name a method that echoes with --grpc-path"},
-      {"echo", "name a route that echoes a POST with --echo-path"},
-      {"echo-headers", "name a header echo with --echo-headers-path"},
-      {"static", "name a static file of 16 bytes or more with --static-path"},
-      {"marker", "plant a file above the static root and name it with --marker-file"},
-      {"links", "plant the static tree of docs/fixture-contract.md"},
-      {"ws", "name a WebSocket route with --ws-path"}, {"ws-echo", "name a WebSocket echo with --ws-path"},
-      {"grpc", "name a unary method with --grpc-path"},
-      {"body", body}, {"reads-body", body}, {"chunked", body}, {"content", "put a path with content in the URL"},
-      {"ranges", file}, {"etag", file}, {"last-modified", file},
-      {"keep-alive", trait}, {"pipelining", trait}, {"half-close", trait}, {"max-streams", trait}, {"tls", "name an https URL"}};
+  static const std::vector<Feature> all{{"ok", route},
+                                        {"json", route},
+                                        {"stream", route},
+                                        {"items", route},
+                                        {"form", route},
+                                        {"raise", route},
+                                        {"big", route},
+                                        {"cors", route},
+                                        {"client-ip", route},
+                                        {"pcstatic", route},
+                                        {"effects", route},
+                                        {"writer", route},
+                                        {"contract", route},
+                                        {"grpc-count", route},
+                                        {"grpc-echo", "name a method that echoes with --grpc-path"},
+                                        {"echo", "name a route that echoes a POST with --echo-path"},
+                                        {"echo-headers", "name a header echo with --echo-headers-path"},
+                                        {"static", "name a static file of 16 bytes or more with --static-path"},
+                                        {"marker", "plant a file above the static root and name it with --marker-file"},
+                                        {"links", "plant the static tree of docs/fixture-contract.md"},
+                                        {"ws", "name a WebSocket route with --ws-path"},
+                                        {"ws-echo", "name a WebSocket echo with --ws-path"},
+                                        {"grpc", "name a unary method with --grpc-path"},
+                                        {"body", body},
+                                        {"reads-body", body},
+                                        {"chunked", body},
+                                        {"content", "put a path with content in the URL"},
+                                        {"ranges", file},
+                                        {"etag", file},
+                                        {"last-modified", file},
+                                        {"keep-alive", trait},
+                                        {"pipelining", trait},
+                                        {"half-close", trait},
+                                        {"max-streams", trait},
+                                        {"tls", "name an https URL"}};
   return all;
 }
 
@@ -73,9 +94,14 @@ const Feature& feature_named(std::string_view name) {
 }
 
 std::string_view feature_behind(std::string_view variable) {
-  static const std::map<std::string_view, std::string_view> implied{
-      {"echo_headers_path", "echo-headers"}, {"ws_path", "ws"}, {"grpc_path", "grpc"}, {"effect_path", "effects"},
-      {"etag", "etag"}, {"last_modified", "last-modified"}, {"max_streams", "max-streams"}, {"over_streams", "max-streams"}};
+  static const std::map<std::string_view, std::string_view> implied{{"echo_headers_path", "echo-headers"},
+                                                                    {"ws_path", "ws"},
+                                                                    {"grpc_path", "grpc"},
+                                                                    {"effect_path", "effects"},
+                                                                    {"etag", "etag"},
+                                                                    {"last_modified", "last-modified"},
+                                                                    {"max_streams", "max-streams"},
+                                                                    {"over_streams", "max-streams"}};
   if (variable.starts_with("static_")) return "static";
   const auto found = implied.find(variable);
   return found == implied.end() ? "" : found->second;
@@ -83,10 +109,17 @@ std::string_view feature_behind(std::string_view variable) {
 
 const bytes::Scope::Functions& functions() {
   static const bytes::Scope::Functions all{
-      {"u8", number_bytes<1>}, {"u16", number_bytes<2>}, {"u24", number_bytes<3>}, {"u32", number_bytes<4>}, {"u64", number_bytes<8>},
+      {"u8", number_bytes<1>},
+      {"u16", number_bytes<2>},
+      {"u24", number_bytes<3>},
+      {"u32", number_bytes<4>},
+      {"u64", number_bytes<8>},
       {"size", [](std::string_view text) { return std::to_string(text.size()); }},
       {"hex", [](std::string_view text) { return fmt::format("{:x}", bytes::number_in(text)); }},
-      {"upper", bytes::upper}, {"hpack_int", hpack_int}, {"hpack_string", wire::hpack_string}, {"huffman", wire::huffman}};
+      {"upper", bytes::upper},
+      {"hpack_int", hpack_int},
+      {"hpack_string", wire::hpack_string},
+      {"huffman", wire::huffman}};
   return all;
 }
 
@@ -99,14 +132,23 @@ Fields request_fields(const Profile& profile, std::string_view method, std::stri
   return fields;
 }
 
-Profile initial_profile(Lane lane, const std::string& host, std::uint16_t port, const std::string& path, const Fields& extra_headers) {
+Profile initial_profile(Lane lane, const std::string& host, std::uint16_t port, const std::string& path,
+                        const Fields& extra_headers) {
   Profile profile{.lane = lane};
   const auto literal = host == "::1" ? "[::1]" : host;
   auto& variables = profile.variables;
-  variables = {{"host", literal}, {"port", std::to_string(port)}, {"authority", fmt::format("{}:{}", literal, port)},
-               {"scheme", uses_tls(lane) ? "https" : "http"}, {"path", path}, {"post_method", "POST"}, {"post_path", path},
-               {"echo_headers_path", "/echo-headers"}, {"ws_path", "/ws"}, {"grpc_path", "/probe.v1.Echo/Echo"},
-               {"marker_name", "marker.txt"}, {"marker_content", "vuln-check-marker"}};
+  variables = {{"host", literal},
+               {"port", std::to_string(port)},
+               {"authority", fmt::format("{}:{}", literal, port)},
+               {"scheme", uses_tls(lane) ? "https" : "http"},
+               {"path", path},
+               {"post_method", "POST"},
+               {"post_path", path},
+               {"echo_headers_path", "/echo-headers"},
+               {"ws_path", "/ws"},
+               {"grpc_path", "/probe.v1.Echo/Echo"},
+               {"marker_name", "marker.txt"},
+               {"marker_content", "vuln-check-marker"}};
   for (const auto& field : extra_headers) {
     if (bytes::same_ignoring_case(field.first, "host")) {
       variables["authority"] = field.second;
@@ -116,10 +158,13 @@ Profile initial_profile(Lane lane, const std::string& host, std::uint16_t port, 
   }
   variables["extra_headers"] = field_lines(profile.extra_headers);
   variables["get_block"] = wire::hpack_block(request_fields(profile, "GET", path));
-  variables["follow_up"] = fmt::format("GET {} HTTP/1.1\r\nHost: {}\r\n{}User-Agent: vuln-check\r\nConnection: close\r\n\r\n", path,
-                                       variables["authority"], variables["extra_headers"]);
-  if (std::ranges::any_of(extra_headers, [](const Field& field) { return bytes::lower(field.first) == "user-agent"; })) {
-    variables["follow_up"] = bytes::replace_all(variables["follow_up"], "User-Agent: vuln-check\r\n", "X-Sender: vuln-check\r\n");
+  variables["follow_up"] =
+      fmt::format("GET {} HTTP/1.1\r\nHost: {}\r\n{}User-Agent: vuln-check\r\nConnection: close\r\n\r\n", path,
+                  variables["authority"], variables["extra_headers"]);
+  if (std::ranges::any_of(extra_headers,
+                          [](const Field& field) { return bytes::lower(field.first) == "user-agent"; })) {
+    variables["follow_up"] =
+        bytes::replace_all(variables["follow_up"], "User-Agent: vuln-check\r\n", "X-Sender: vuln-check\r\n");
   }
   if (uses_tls(lane)) profile.features.insert("tls");
   learn_settings(profile, {});
@@ -156,16 +201,20 @@ void learn_static_file(Profile& profile, const std::string& path, const Event& r
 }
 
 Profile sample_profile(Family family) {
-  const Lane lane = family == Family::tls ? Lane::h2 : family == Family::h1 || family == Family::ws ? Lane::h1 : Lane::h2c;
+  const Lane lane = family == Family::tls                          ? Lane::h2
+                    : family == Family::h1 || family == Family::ws ? Lane::h1
+                                                                   : Lane::h2c;
   Profile profile = initial_profile(lane, "127.0.0.1", 8000, "/", {});
-  const Event file{.headers = {{"etag", "\"1\""}, {"last-modified", "Thu, 01 Jan 2026 00:00:00 GMT"}}, .body = std::string(sample_file)};
+  const Event file{.headers = {{"etag", "\"1\""}, {"last-modified", "Thu, 01 Jan 2026 00:00:00 GMT"}},
+                   .body = std::string(sample_file)};
   learn_static_file(profile, "/static/hello.txt", file);
   for (const Feature& feature : features()) profile.features.emplace(feature.name);
   profile.variables["post_path"] = "/echo-body";
   return profile;
 }
 
-Script request(const Profile& profile, std::string_view method, std::string_view path, const Fields& fields, std::string_view body, bool last) {
+Script request(const Profile& profile, std::string_view method, std::string_view path, const Fields& fields,
+               std::string_view body, bool last) {
   using namespace wire;
   Fields all = fields;
   const bool framed = field_value(fields, "transfer-encoding") || field_value(fields, "te");
@@ -186,7 +235,9 @@ Script request(const Profile& profile, std::string_view method, std::string_view
 }
 
 Script websocket_request(const Profile& profile, std::string_view message) {
-  const Fields fields{{"Upgrade", "websocket"}, {"Connection", "Upgrade"}, {"Sec-WebSocket-Key", std::string(wire::websocket_key)},
+  const Fields fields{{"Upgrade", "websocket"},
+                      {"Connection", "Upgrade"},
+                      {"Sec-WebSocket-Key", std::string(wire::websocket_key)},
                       {"Sec-WebSocket-Version", "13"}};
   Script script = request(profile, "GET", profile.variables.at("ws_path"), fields, {}, false);
   if (message.empty()) return script;

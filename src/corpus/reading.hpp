@@ -15,7 +15,8 @@ namespace vulncheck::corpus {
 [[nodiscard]] std::uint64_t number_or_name(const tomlfile::Value& value, const std::string& text, std::uint64_t most,
                                            const std::vector<std::string>& names = {});
 
-void read_steps(Script& script, const tomlfile::Value& steps, Family family, const Profile& profile, const bytes::Scope& scope);
+void read_steps(Script& script, const tomlfile::Value& steps, Family family, const Profile& profile,
+                const bytes::Scope& scope);
 /// Fills `accept`, `tolerate`, `inconclusive`, `forbid` and `ignore`.
 void read_outcomes(Script& script, const Corpus& corpus, const Layers& layers, const bytes::Scope& scope);
 

@@ -35,13 +35,16 @@ class StepReader {
       return step.find(word) != nullptr;
     };
     if (is("send", "send pieces")) return read_send(step.at("send"));
-    if (is("frame", "frame stream flags length prefix request path fields payload split continuations pieces")) return read_frame();
+    if (is("frame", "frame stream flags length prefix request path fields payload split continuations pieces"))
+      return read_frame();
     if (is("ws", "ws payload fin rsv mask length length_bytes pieces")) return read_ws_frame();
-    if (is("await", "await")) return add({.kind = Step::Kind::await, .awaited = static_cast<Awaited>(choice("await", names_of<Awaited>()))});
+    if (is("await", "await"))
+      return add({.kind = Step::Kind::await, .awaited = static_cast<Awaited>(choice("await", names_of<Awaited>()))});
     if (is("pause_ms", "pause_ms")) {
       return add({.kind = Step::Kind::pause, .pause = std::chrono::milliseconds(number("pause_ms", max_pause_ms))});
     }
-    if (is("end", "end")) return add({.kind = choice("end", {"fin", "reconnect"}) == 0 ? Step::Kind::fin : Step::Kind::reconnect});
+    if (is("end", "end"))
+      return add({.kind = choice("end", {"fin", "reconnect"}) == 0 ? Step::Kind::fin : Step::Kind::reconnect});
     if (is("upgrade", "upgrade")) {
       (void)choice("upgrade", {"websocket"});
       return add({.kind = Step::Kind::upgrade, .bytes = websocket_request(profile_, "").steps.front().bytes});
@@ -63,7 +66,8 @@ class StepReader {
     return value == nullptr ? "" : render(*value, *scope_);
   }
 
-  [[nodiscard]] std::uint64_t number(std::string_view key, std::uint64_t most, const std::vector<std::string>& names = {}) const {
+  [[nodiscard]] std::uint64_t number(std::string_view key, std::uint64_t most,
+                                     const std::vector<std::string>& names = {}) const {
     const Value* value = step_->find(key);
     return value == nullptr ? 0 : number_or_name(*value, text(key), most, names);
   }
@@ -74,7 +78,8 @@ class StepReader {
 
   [[nodiscard]] bool truth(std::string_view key) const {
     const Value* value = step_->find(key);
-    return value == nullptr || (value->type() == Value::Type::boolean ? value->boolean() : choice(key, {"false", "true"}) == 1);
+    return value == nullptr ||
+           (value->type() == Value::Type::boolean ? value->boolean() : choice(key, {"false", "true"}) == 1);
   }
 
   void add(Step step) {
@@ -93,14 +98,17 @@ class StepReader {
   }
 
   void count_frames(std::size_t more) {
-    if ((frames_ += more) > max_frames) throw bytes::TooLarge(fmt::format("{} frames are over the bound of {}", frames_, max_frames));
+    if ((frames_ += more) > max_frames)
+      throw bytes::TooLarge(fmt::format("{} frames are over the bound of {}", frames_, max_frames));
   }
 
   void read_send(const Value& source) {
     constexpr std::string_view host_line = R"(Host: ${authority}\r\n)";
-    std::string bytes = profile_.extra_headers.empty()
-                            ? render(source, *scope_)
-                            : bytes::render(bytes::replace_all(source.text(), host_line, std::string(host_line) + "${extra_headers}"), *scope_);
+    std::string bytes =
+        profile_.extra_headers.empty()
+            ? render(source, *scope_)
+            : bytes::render(bytes::replace_all(source.text(), host_line, std::string(host_line) + "${extra_headers}"),
+                            *scope_);
     const std::string& follow_up = profile_.variables.at("follow_up");
     const bool followed = bytes.ends_with(follow_up);
     if (followed) bytes.resize(bytes.size() - follow_up.size());
@@ -110,7 +118,8 @@ class StepReader {
 
   void read_repeat(const Value& step) {
     const auto times = number("repeat", UINT64_MAX);
-    if (times > max_frames) throw bytes::TooLarge(fmt::format("{} repeats are over the bound of {}", times, max_frames));
+    if (times > max_frames)
+      throw bytes::TooLarge(fmt::format("{} repeats are over the bound of {}", times, max_frames));
     bytes::Variables counter;
     const bytes::Scope inner{.variables = &counter, .outer = scope_};
     for (std::uint64_t round = 0; round < times; ++round) {
@@ -127,8 +136,10 @@ class StepReader {
       return;
     }
     for (const Value& setting : preface.entries()) {
-      const auto id = static_cast<std::uint16_t>(number_or_name(setting, setting.key(), UINT16_MAX, wire::setting_names()));
-      (*script_.preface)[id] = static_cast<std::uint32_t>(number_or_name(setting, render(setting, *scope_), UINT32_MAX));
+      const auto id =
+          static_cast<std::uint16_t>(number_or_name(setting, setting.key(), UINT16_MAX, wire::setting_names()));
+      (*script_.preface)[id] =
+          static_cast<std::uint32_t>(number_or_name(setting, render(setting, *scope_), UINT32_MAX));
     }
   }
 
@@ -162,7 +173,8 @@ class StepReader {
 
   [[nodiscard]] std::uint8_t frame_flags() const {
     static const std::vector<std::string> names{"END_STREAM", "ACK", "END_HEADERS", "PADDED", "PRIORITY"};
-    constexpr std::array<unsigned, 5> bits{flag::end_stream, flag::ack, flag::end_headers, flag::padded, flag::priority};
+    constexpr std::array<unsigned, 5> bits{flag::end_stream, flag::ack, flag::end_headers, flag::padded,
+                                           flag::priority};
     unsigned flags = 0;
     for (const auto& word : bytes::split(text("flags"), '|')) {
       const bool numeric = word[0] >= '0' && word[0] <= '9';
@@ -175,7 +187,8 @@ class StepReader {
   std::uint32_t frame_stream() {
     const auto word = text("stream");
     if (word == "last") return last_stream_;
-    const auto stream = static_cast<std::uint32_t>(word == "new" ? (highest_stream_ + 1) | 1U : number("stream", UINT32_MAX));
+    const auto stream =
+        static_cast<std::uint32_t>(word == "new" ? (highest_stream_ + 1) | 1U : number("stream", UINT32_MAX));
     if (stream != 0) last_stream_ = stream;
     highest_stream_ = std::max(highest_stream_, stream & 0x7fffffffU);
     return stream;
@@ -199,7 +212,8 @@ class StepReader {
   }
 
   void read_frame() {
-    wire::Frame frame{static_cast<std::uint8_t>(number("frame", UINT8_MAX, wire::frame_type_names())), frame_flags(), frame_stream()};
+    wire::Frame frame{static_cast<std::uint8_t>(number("frame", UINT8_MAX, wire::frame_type_names())), frame_flags(),
+                      frame_stream()};
     const std::string payload = frame_payload();
     std::optional<std::uint32_t> length;
     if (step_->find("length") != nullptr) length = number("length", 0xffffff);
@@ -236,14 +250,18 @@ class StepReader {
 
 }  // namespace
 
-std::uint64_t number_or_name(const Value& value, const std::string& text, std::uint64_t most, const std::vector<std::string>& names) {
-  const auto found = std::ranges::find_if(names, [&](const auto& name) { return bytes::same_ignoring_case(name, text); });
+std::uint64_t number_or_name(const Value& value, const std::string& text, std::uint64_t most,
+                             const std::vector<std::string>& names) {
+  const auto found =
+      std::ranges::find_if(names, [&](const auto& name) { return bytes::same_ignoring_case(name, text); });
   if (found != names.end()) return found - names.begin();
   const auto number = text.starts_with("0x") ? bytes::to_number(text.substr(2), 16) : bytes::to_number(text);
   if (number && *number <= most) return *number;
-  if (names.empty() || number) value.reject(fmt::format("'{}' is '{}', not a number up to {}", value.key(), text, most));
+  if (names.empty() || number)
+    value.reject(fmt::format("'{}' is '{}', not a number up to {}", value.key(), text, most));
   const auto hint = bytes::suggestion(text, names);
-  value.reject(fmt::format("'{}' cannot be '{}'{}", value.key(), text, hint.empty() ? "; it takes " + bytes::join(names, ", ") : hint));
+  value.reject(fmt::format("'{}' cannot be '{}'{}", value.key(), text,
+                           hint.empty() ? "; it takes " + bytes::join(names, ", ") : hint));
 }
 
 void read_steps(Script& script, const Value& steps, Family family, const Profile& profile, const bytes::Scope& scope) {

@@ -54,9 +54,10 @@ net::Task<> Channel::renegotiate() {
 
 void Channel::record(const net::Handshake& handshake, bool subject) {
   if (handshake.result == Result::untrusted) {
-    throw net::Refusal(fmt::format("refusing {}: its certificate does not verify ({}); pass the right CA with --tls-ca, "
-                                   "and name the host as the certificate does",
-                                   route_.endpoint->url().text(), handshake.problem));
+    throw net::Refusal(
+        fmt::format("refusing {}: its certificate does not verify ({}); pass the right CA with --tls-ca, "
+                    "and name the host as the certificate does",
+                    route_.endpoint->url().text(), handshake.problem));
   }
   transcript_.sent += handshake.sent;
   transcript_.received += handshake.received;

@@ -262,11 +262,6 @@ class Player {
   bool concluded_ = false;  ///< The h2 sentinel was answered, so nothing more is coming.
 };
 
-void append_lines(std::vector<std::string>& all, std::string_view mark, const std::vector<std::string>& lines) {
-  constexpr std::size_t most = 26;
-  for (std::size_t at = 0; at < std::min(lines.size(), most); ++at) all.push_back(std::string(mark) + lines[at]);
-}
-
 }  // namespace
 
 net::Task<Transcript> play(const Script& script, Route route, const Terms& terms) {
@@ -277,24 +272,5 @@ net::Task<Transcript> play(const Script& script, Route route, const Terms& terms
   transcript.seconds = net::seconds_since(start);
   co_return transcript;
 }
-
-std::vector<std::string> describe_frames(const Transcript& transcript, Lane lane) {
-  constexpr std::size_t most = 24;
-  std::vector<std::string> lines;
-  if (uses_h2(lane) && transcript.sent.starts_with(wire::client_magic)) {
-    append_lines(lines, "> ", wire::describe_frames(transcript.sent, most));
-    append_lines(lines, "< ", wire::describe_frames(transcript.received, most));
-  } else if (transcript.received.starts_with("HTTP/1.1 101") && bytes::contains(transcript.sent, "websocket")) {
-    const auto past_head = [](std::string_view bytes) {
-      const auto end = bytes.find("\r\n\r\n");
-      return end == std::string_view::npos ? "" : bytes.substr(end + 4, 1U << 18U);
-    };
-    append_lines(lines, "> ", wire::describe_ws_frames(past_head(transcript.sent)));
-    append_lines(lines, "< ", wire::describe_ws_frames(past_head(transcript.received)));
-  }
-  return lines;
-}
-
-std::string describe_settings(const H2Settings& settings) { return settings.empty() ? "the defaults" : wire::describe(settings); }
 
 }  // namespace vulncheck::engine

@@ -51,8 +51,7 @@ void apply_to(Row& row, const std::vector<const KnownIssue*>& entries) {
     if (fails(row.verdict)) row.detail = fmt::format("REGRESSION, fixed in {}: {}", row.issue, row.detail);
     return;
   }
-  // A row that never ran has shown no failure, so nothing can excuse it.
-  if (entries.empty() || !fails(row.verdict) || !row.ran) return;
+  if (entries.empty() || !fails(row.verdict) || !can_be_known(row)) return;
   const auto same = std::ranges::find_if(entries, [&](const auto* known) { return has_shape(*known, row); });
   if (same == entries.end()) {
     row.detail = fmt::format("new failure, not the {} shape: {}", label_of(*entries.front()), row.detail);
@@ -63,6 +62,9 @@ void apply_to(Row& row, const std::vector<const KnownIssue*>& entries) {
 }
 
 }  // namespace
+
+// The variants that a check's own hangs cut off belong to that failure.
+bool can_be_known(const Row& row) { return row.ran || row.outcome == "cut-off"; }
 
 bool selects(std::string_view glob, std::string_view id, std::string_view check) {
   return bytes::glob_matches(glob, id) || bytes::glob_matches(glob, check);

@@ -19,7 +19,9 @@ std::optional<std::string> field_value(const Fields& fields, std::string_view na
 
 bool is_close(const Event& event) { return event.kind == EventKind::closed || event.kind == EventKind::reset; }
 
-bool has_follow_up(const Script& script) { return std::ranges::count(script.steps, Step::Kind::follow_up, &Step::kind) > 0; }
+bool has_follow_up(const Script& script) {
+  return std::ranges::count(script.steps, Step::Kind::follow_up, &Step::kind) > 0;
+}
 
 bool is_refusal(const Matcher& matcher) {
   if (matcher.type != Matcher::Type::event) return matcher.type == Matcher::Type::follow_up_refused;

@@ -33,7 +33,9 @@ std::string sent_value(const Transcript& seen, std::string_view name) {
 nlohmann::json parse_json(std::string_view text) {
   // The comparison of two documents recurses, so a peer may not choose the depth.
   constexpr int max_depth = 16;
-  const auto shallow = [](int depth, nlohmann::json::parse_event_t /*event*/, nlohmann::json& /*value*/) { return depth < max_depth; };
+  const auto shallow = [](int depth, nlohmann::json::parse_event_t /*event*/, nlohmann::json& /*value*/) {
+    return depth < max_depth;
+  };
   return nlohmann::json::parse(text, shallow, false);
 }
 
@@ -46,7 +48,8 @@ std::optional<Fields> echoed_fields(const Event& event) {
     // Each octet stands as the code point of its number, which UTF-8 writes in two bytes from 0x80 on.
     std::string value;
     for (const char octet : pair[1].get<std::string>()) {
-      const bool second = !value.empty() && (value.back() == '\xc2' || value.back() == '\xc3') && (octet & 0xc0) == 0x80;
+      const bool second =
+          !value.empty() && (value.back() == '\xc2' || value.back() == '\xc3') && (octet & 0xc0) == 0x80;
       if (second) value.back() = static_cast<char>(value.back() << 6 | (octet & 0x3f));
       if (!second) value += octet;
     }
@@ -61,13 +64,16 @@ Breach echo_breach(const Condition& condition, const Event& event) {
   std::vector<std::string> values;
   for (const auto& [name, value] : *fields) {
     const bool unclean = (name + value).find_first_of(std::string_view("\r\n\0", 3)) != std::string::npos;
-    if (condition.kind == Kind::predicate && unclean) return fmt::format("the application saw {}: {}", shown(name), shown(value));
+    if (condition.kind == Kind::predicate && unclean)
+      return fmt::format("the application saw {}: {}", shown(name), shown(value));
     if (bytes::same_ignoring_case(name, condition.name)) values.push_back(value);
   }
   if (condition.kind == Kind::predicate) return std::nullopt;
-  const bool holds = condition.kind == Kind::saw ? values.size() == 1 && bytes::glob_matches(condition.value, values[0]) : values.empty();
-  return values.empty() ? unless(holds, "the application saw no {}", shown(condition.name))
-                        : unless(holds, "the application saw {}: {}", shown(condition.name), shown(bytes::join(values, " | ")));
+  const bool holds = condition.kind == Kind::saw ? values.size() == 1 && bytes::glob_matches(condition.value, values[0])
+                                                 : values.empty();
+  return values.empty()
+             ? unless(holds, "the application saw no {}", shown(condition.name))
+             : unless(holds, "the application saw {}: {}", shown(condition.name), shown(bytes::join(values, " | ")));
 }
 
 using Span = std::pair<std::uint64_t, std::uint64_t>;
@@ -98,12 +104,14 @@ Breach range_breach(const Event& event, const Profile& profile, const Transcript
   const auto stated = field_value(event.headers, "content-range");
   if (event.code == 200) return unless(event.body == file, "a 200 must carry the whole file");
   if (event.code == 416) {
-    return unless(!stated || *stated == fmt::format("bytes */{}", file.size()), "Content-Range is '{}'", shown(stated.value_or("")));
+    return unless(!stated || *stated == fmt::format("bytes */{}", file.size()), "Content-Range is '{}'",
+                  shown(stated.value_or("")));
   }
   if (event.code != 206) return "the status is not 200, 206 or 416";
   if (spans && spans->empty()) return "no requested range is satisfiable";
   if (bytes::lower(field_value(event.headers, "content-type").value_or("")).starts_with("multipart/byteranges")) {
-    return unless(!spans || spans->size() > 1 || bytes::contains(sent_value(seen, "range"), ","), "one range was answered as multipart");
+    return unless(!spans || spans->size() > 1 || bytes::contains(sent_value(seen, "range"), ","),
+                  "one range was answered as multipart");
   }
   const auto whole = fmt::format("/{}", file.size());
   const bool shaped = stated && stated->starts_with("bytes ") && stated->ends_with(whole);
@@ -113,7 +121,8 @@ Breach range_breach(const Event& event, const Profile& profile, const Transcript
     return fmt::format("Content-Range '{}' is no part of {} bytes", shown(stated.value_or("")), file.size());
   }
   const auto [first, last] = given->front();
-  if (spans && spans->size() == 1 && spans->front() != given->front()) return fmt::format("bytes {} were not asked for", inner);
+  if (spans && spans->size() == 1 && spans->front() != given->front())
+    return fmt::format("bytes {} were not asked for", inner);
   return unless(event.body == file.substr(first, last - first + 1), "the content is not bytes {} of the file", inner);
 }
 
@@ -131,7 +140,8 @@ Breach gzip_breach(std::string body, const std::string& expected) {
 }
 
 Breach leak_breach(std::string_view what, std::string_view text, std::string_view globs) {
-  const bool leaks = std::ranges::any_of(bytes::split(globs, '|'), [&](const auto& glob) { return bytes::glob_matches("*" + glob + "*", text); });
+  const bool leaks = std::ranges::any_of(bytes::split(globs, '|'),
+                                         [&](const auto& glob) { return bytes::glob_matches("*" + glob + "*", text); });
   return unless(!leaks, "{} gives away '{}'", what, shown(text));
 }
 
@@ -154,7 +164,8 @@ Breach date_breach(const Event& event, const std::string& name) {
   return unless(!value.empty() && value == again.data(), "{} '{}' is not an IMF-fixdate", name, shown(value));
 }
 
-Breach predicate_breach(const Condition& condition, const Event& event, const Profile& profile, const Transcript& seen) {
+Breach predicate_breach(const Condition& condition, const Event& event, const Profile& profile,
+                        const Transcript& seen) {
   switch (*named<Predicate>(condition.name)) {
     case Predicate::negotiated:
       if (profile.lane == Lane::https1 && seen.alpn != "http/1.1") return "ALPN did not select http/1.1";
@@ -166,14 +177,16 @@ Breach predicate_breach(const Condition& condition, const Event& event, const Pr
     case Predicate::json:
       return unless(parse_json(event.body) == parse_json(condition.value), "the content is '{}'", shown(event.body));
     case Predicate::no_trace:
-      return leak_breach("the content", event.body.substr(0, 16384),
-                         "traceback|exception|stack trace|.py\", line|.js:|.java:|.go:|.rb:|.cpp:|panic:|runtimeerror|valueerror");
+      return leak_breach(
+          "the content", event.body.substr(0, 16384),
+          "traceback|exception|stack trace|.py\", line|.js:|.java:|.go:|.rb:|.cpp:|panic:|runtimeerror|valueerror");
     case Predicate::no_banner:
       return banner_breach(event);
     case Predicate::clean_echo:
       return echo_breach(condition, event);
     case Predicate::ws_accept:
-      return unless(field_value(event.headers, "sec-websocket-accept") == wire::websocket_accept(sent_value(seen, "sec-websocket-key")),
+      return unless(field_value(event.headers, "sec-websocket-accept") ==
+                        wire::websocket_accept(sent_value(seen, "sec-websocket-key")),
                     "Sec-WebSocket-Accept does not answer the key");
     case Predicate::http_date:
       return date_breach(event, condition.value);
@@ -184,7 +197,8 @@ Breach predicate_breach(const Condition& condition, const Event& event, const Pr
 Breach field_breach(const Condition& condition, const Fields& fields) {
   const auto value = field_value(fields, condition.name);
   if (!value) return unless(condition.kind == Kind::absent, "there is no {} field", shown(condition.name));
-  return unless(condition.kind != Kind::absent && bytes::glob_matches(condition.value, *value), "{} is '{}'", shown(condition.name), shown(*value));
+  return unless(condition.kind != Kind::absent && bytes::glob_matches(condition.value, *value), "{} is '{}'",
+                shown(condition.name), shown(*value));
 }
 
 Breach grpc_breach(const Condition& condition, const Event& event) {
@@ -198,7 +212,9 @@ Breach grpc_breach(const Condition& condition, const Event& event) {
 }  // namespace
 
 Breach breach_of(const Condition& condition, const Event& event, const Profile& profile, const Transcript& seen) {
-  const auto content = [&](bool holds) { return holds ? Breach{} : fmt::format("the content is '{}'", shown(event.body)); };
+  const auto content = [&](bool holds) {
+    return holds ? Breach{} : fmt::format("the content is '{}'", shown(event.body));
+  };
   switch (condition.kind) {
     case Kind::body:
       return content(event.body == condition.value);
@@ -208,7 +224,8 @@ Breach breach_of(const Condition& condition, const Event& event, const Profile& 
     case Kind::body_lacks:
       return content(bytes::contains(event.body, condition.value) == (condition.kind == Kind::body_has));
     case Kind::body_size:
-      return unless(std::to_string(event.body.size()) == condition.value, "the content has {} bytes", event.body.size());
+      return unless(std::to_string(event.body.size()) == condition.value, "the content has {} bytes",
+                    event.body.size());
     case Kind::headers:
     case Kind::absent:
       return field_breach(condition, event.headers);

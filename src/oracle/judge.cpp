@@ -75,7 +75,8 @@ class Reading {
       }
       return conclude(Verdict::pass, "");
     }
-    if (explaining(script_.inconclusive) != nullptr) return conclude(Verdict::skip, "the rule was never put to the test");
+    if (explaining(script_.inconclusive) != nullptr)
+      return conclude(Verdict::skip, "the rule was never put to the test");
     if (explaining(script_.tolerate) != nullptr) return conclude(Verdict::warn, "legal, but unwise");
     if (hung()) return conclude(Verdict::timeout, "");
     return conclude(broken(), near_miss());
@@ -89,20 +90,25 @@ class Reading {
   [[nodiscard]] bool counts(const Event& event) const {
     // RFC 9110 section 15.2: a server may send interim responses unasked.
     if (event.kind == EventKind::interim && (event.sentinel || !mentions(script_, EventKind::interim))) return false;
-    if ((event.kind == EventKind::ws_text || event.kind == EventKind::ws_binary) && !profile_.has("ws-echo")) return false;
-    return event.sentinel || std::ranges::none_of(script_.ignore, [&](const Matcher& one) { return matches(one, event); });
+    if ((event.kind == EventKind::ws_text || event.kind == EventKind::ws_binary) && !profile_.has("ws-echo"))
+      return false;
+    return event.sentinel ||
+           std::ranges::none_of(script_.ignore, [&](const Matcher& one) { return matches(one, event); });
   }
 
   [[nodiscard]] bool on_effect_route() const { return !script_.effect_token.empty(); }
 
-  [[nodiscard]] bool is_served(std::uint32_t status) const { return status == served_ || (on_effect_route() && status == 200); }
+  [[nodiscard]] bool is_served(std::uint32_t status) const {
+    return status == served_ || (on_effect_route() && status == 200);
+  }
 
   [[nodiscard]] bool code_fits(const Matcher& matcher, const Event& event) const {
     if (matcher.served && is_served(event.code)) return true;
     // A class of errors stands for a refusal, which the application's ordinary answer is not.
     const bool ordinary = matcher.kind == EventKind::response && event.code >= 400 && event.code == served_ &&
                           control_works_ && !on_effect_route();
-    return (matcher.codes.empty() && !matcher.served) || std::ranges::any_of(matcher.codes, [&](const CodeRange& range) {
+    return (matcher.codes.empty() && !matcher.served) ||
+           std::ranges::any_of(matcher.codes, [&](const CodeRange& range) {
              return event.code >= range.first && event.code <= range.last && (!ordinary || range.first == range.last);
            });
   }
@@ -219,7 +225,8 @@ class Reading {
     // Where the RFC lets a server read the body another way, it may still be waiting for the rest of it.
     if (script_.level != Level::must && script_.has_body && !script_.positive) return false;
     const auto awaits_answer = [&](const Outcome& outcome) { return fit(outcome, events_.size() - 1).extensible; };
-    return events_.size() == 1 || ((script_.level == Level::must || script_.positive) && std::ranges::any_of(script_.accept, awaits_answer));
+    return events_.size() == 1 ||
+           ((script_.level == Level::must || script_.positive) && std::ranges::any_of(script_.accept, awaits_answer));
   }
 
   /// The condition that an otherwise acceptable event broke.
@@ -267,7 +274,8 @@ std::optional<std::string> grpc_status_of(const Event& event) {
 
 const Event* first_answer(const Transcript& seen) {
   const auto found = std::ranges::find_if(seen.events, [](const Event& event) {
-    return event.kind != EventKind::interim && event.kind != EventKind::settings_ack && event.kind != EventKind::ping_ack;
+    return event.kind != EventKind::interim && event.kind != EventKind::settings_ack &&
+           event.kind != EventKind::ping_ack;
   });
   return found == seen.events.end() ? nullptr : &*found;
 }
@@ -282,8 +290,8 @@ bool works(const Transcript& exchange, const Profile& profile) {
   if (answer == nullptr) return false;
   if (grpc_status_of(*answer).value_or("0") != "0") return false;
   if (answer->kind == EventKind::response) return answer->code < 400 || answer->code == profile.baseline_status;
-  return answer->kind == EventKind::handshake || answer->kind == EventKind::ws_pong || answer->kind == EventKind::ws_text ||
-         answer->kind == EventKind::ws_binary;
+  return answer->kind == EventKind::handshake || answer->kind == EventKind::ws_pong ||
+         answer->kind == EventKind::ws_text || answer->kind == EventKind::ws_binary;
 }
 
 Judgement judge(const Evidence& evidence, const Transcript& seen) { return Reading(evidence, seen).judge(); }

@@ -23,7 +23,8 @@ Told tell(const Event& event) {
   if (is_final_response(event)) {
     const auto grpc = grpc_status_of(event);
     if (!grpc) return {code, "answered " + code};
-    return {code + "/grpc-" + bytes::excerpt(*grpc, 8), fmt::format("answered {} with grpc-status {}", code, bytes::excerpt(*grpc, 8))};
+    return {code + "/grpc-" + bytes::excerpt(*grpc, 8),
+            fmt::format("answered {} with grpc-status {}", code, bytes::excerpt(*grpc, 8))};
   }
   switch (event.kind) {
     case EventKind::interim:
@@ -35,7 +36,8 @@ Told tell(const Event& event) {
     case EventKind::goaway:
       return {"GOAWAY:" + error_name(event.code), "sent GOAWAY " + error_name(event.code)};
     case EventKind::stream_reset:
-      return {"RST:" + error_name(event.code), fmt::format("reset stream {} with {}", event.stream, error_name(event.code))};
+      return {"RST:" + error_name(event.code),
+              fmt::format("reset stream {} with {}", event.stream, error_name(event.code))};
     case EventKind::settings_ack:
       return {"settings-ack", "acknowledged SETTINGS"};
     case EventKind::ping_ack:
@@ -49,8 +51,8 @@ Told tell(const Event& event) {
     case EventKind::ws_close:
       return {"ws-close:" + code, event.code == 0 ? "sent a close frame with no code" : "sent close code " + code};
     case EventKind::handshake:
-      return {"TLS" + event.text, fmt::format("agreed on TLS {}{}{}", event.text, event.body.empty() ? "" : " with ALPN ",
-                                              bytes::excerpt(event.body, 40))};
+      return {"TLS" + event.text, fmt::format("agreed on TLS {}{}{}", event.text,
+                                              event.body.empty() ? "" : " with ALPN ", bytes::excerpt(event.body, 40))};
     case EventKind::alert:
       return {"alert:" + code, "sent TLS alert " + code};
     // Whether a close arrives as a reset depends on timing, so one token serves both.
@@ -98,13 +100,12 @@ std::string describe_codes(const Matcher& matcher) {
 }
 
 std::string describe(const Matcher& matcher) {
-  constexpr std::array types{"", "close", "follow-up served", "follow-up refused", "the baseline answer", "an early answer",
-                             "any answer", "anything"};
-  constexpr std::array kinds{"response", "interim", "truncated", "garbage", "GOAWAY", "RST_STREAM", "SETTINGS ack", "PING ack", "text",
-                             "binary", "pong", "close frame", "handshake", "TLS alert", "", "", "silence"};
+  constexpr std::array types{
+      "",           "close",   "follow-up served", "follow-up refused", "the baseline answer", "an early answer",
+      "any answer", "anything"};
   const auto codes = describe_codes(matcher);
-  std::string words = matcher.type == Matcher::Type::event ? kinds.at(static_cast<std::size_t>(matcher.kind))
-                                                           : types.at(static_cast<std::size_t>(matcher.type));
+  std::string words =
+      matcher.type == Matcher::Type::event ? name_of(matcher.kind) : types.at(static_cast<std::size_t>(matcher.type));
   if (!codes.empty()) words = words == "response" ? codes : words + " " + codes;
   std::vector<std::string> conditions;
   for (const auto& [kind, name, value] : matcher.conditions) {

@@ -64,8 +64,8 @@ void add_tree(pid_t pid, std::set<pid_t>& tree, ProcessUsage& usage) {
 
 Residual residual_between(const Sample& before, const Sample& after) {
   Residual residual;
-  residual.sockets = static_cast<int>(
-      std::ranges::count_if(after.client_sockets, [&](std::uint64_t inode) { return !before.client_sockets.contains(inode); }));
+  residual.sockets = static_cast<int>(std::ranges::count_if(
+      after.client_sockets, [&](std::uint64_t inode) { return !before.client_sockets.contains(inode); }));
   for (const auto& [pid, files] : before.files) {
     const auto now = after.files.find(pid);
     if (now == after.files.end()) ++residual.vanished;
@@ -104,7 +104,8 @@ int Observer::scan(pid_t pid, std::map<std::uint64_t, Kind>& sockets) const {
 bool Observer::has_new_sockets() {
   std::map<std::uint64_t, Kind> sockets;
   for (const pid_t pid : tree_) scan(pid, sockets);
-  return std::ranges::any_of(sockets, [&](const auto& one) { return one.second == Kind::tcp && !known_.contains(one.first); });
+  return std::ranges::any_of(sockets,
+                             [&](const auto& one) { return one.second == Kind::tcp && !known_.contains(one.first); });
 }
 
 Sample Observer::sample() {

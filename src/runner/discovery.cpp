@@ -10,12 +10,17 @@ namespace {
 
 bool is_ok(const Event& answer) { return answer.kind == EventKind::response && answer.code == 200; }
 
-std::string without_spaces(const std::string& text) { return bytes::replace_all(std::string(bytes::trim(text)), " ", ""); }
+std::string without_spaces(const std::string& text) {
+  return bytes::replace_all(std::string(bytes::trim(text)), " ", "");
+}
 
 class Discovery {
  public:
   Discovery(Session& session, std::vector<std::string>& notes)
-      : session_(session), profile_(session.profile), routes_(session.settings.routes), notes_(notes),
+      : session_(session),
+        profile_(session.profile),
+        routes_(session.settings.routes),
+        notes_(notes),
         base_(profile_.variables.at("path")) {}
 
   net::Task<> run(const Baseline& baseline) {
@@ -45,7 +50,8 @@ class Discovery {
 
   /// A route that the user named and that does not work would otherwise only show as skipped rows.
   void warn_unless(bool works, const char* option, const std::string& path, const char* problem) {
-    if (!works && !path.empty()) notes_.push_back(fmt::format("{}: {} {} {}", name_of(profile_.lane), option, path, problem));
+    if (!works && !path.empty())
+      notes_.push_back(fmt::format("{}: {} {} {}", name_of(profile_.lane), option, path, problem));
   }
 
   const std::string& route(const char* variable, const std::string& named) {
@@ -59,7 +65,8 @@ class Discovery {
   }
 
   [[nodiscard]] bool routed(const Event& answer) const {
-    return distinct(answer) && answer.code != 404 && answer.code != 405 && answer.code != 501 && (answer.code != stranger_.code || answer.code < 300);
+    return distinct(answer) && answer.code != 404 && answer.code != 405 && answer.code != 501 &&
+           (answer.code != stranger_.code || answer.code < 300);
   }
 
   [[nodiscard]] bool follow_up_served(const Transcript& seen) const {
@@ -68,7 +75,8 @@ class Discovery {
   }
 
   [[nodiscard]] Script with_follow_up(Script script) const {
-    if (!uses_h2(profile_.lane)) script.steps.push_back({.kind = Step::Kind::follow_up, .bytes = profile_.variables.at("follow_up")});
+    if (!uses_h2(profile_.lane))
+      script.steps.push_back({.kind = Step::Kind::follow_up, .bytes = profile_.variables.at("follow_up")});
     return script;
   }
 
@@ -97,7 +105,8 @@ class Discovery {
     while (held.size() + 1 < connections_at_once) {
       net::Lease lease = session_.budgets.checks.lease();
       const net::Deadline deadline = net::after(session_.grace());
-      net::Dialled dialled = co_await net::dial(*session_.target.route(profile_.lane).endpoint, std::move(lease), deadline);
+      net::Dialled dialled =
+          co_await net::dial(*session_.target.route(profile_.lane).endpoint, std::move(lease), deadline);
       if (dialled.connection) co_await dialled.connection->write(first_byte, deadline);
       held.push_back(std::move(dialled));
     }
@@ -114,8 +123,10 @@ class Discovery {
     const Fields marked{{"X-Vuln-Check", word_}};
     const Event echo = co_await session_.fetch("GET", route("echo_headers_path", routes_.echo_headers), marked);
     const auto pair = fmt::format(R"(["x-vuln-check","{}"])", word_);
-    note("echo-headers", is_ok(echo) && bytes::contains(echo.body, "\"headers\"") && bytes::contains(bytes::lower(without_spaces(echo.body)), pair));
-    warn_unless(profile_.has("echo-headers"), "--echo-headers-path", routes_.echo_headers, R"(does not answer {"headers":[[name,value],...]})");
+    note("echo-headers", is_ok(echo) && bytes::contains(echo.body, "\"headers\"") &&
+                             bytes::contains(bytes::lower(without_spaces(echo.body)), pair));
+    warn_unless(profile_.has("echo-headers"), "--echo-headers-path", routes_.echo_headers,
+                R"(does not answer {"headers":[[name,value],...]})");
 
     const Event zero = co_await session_.fetch("GET", "/__httnope__/count/" + word_);
     if (is_ok(zero) && distinct(zero) && bytes::trim(zero.body) == "0") {
@@ -124,7 +135,8 @@ class Discovery {
       note("effects", bytes::trim(one.body) == "1");
       co_await session_.fetch("POST", "/__httnope__/reset/" + word_);
     }
-    const bool own_echo = profile_.has("echo-headers") && routes_.echo_headers.empty() && !bytes::contains(stranger_.body, "\"headers\"");
+    const bool own_echo =
+        profile_.has("echo-headers") && routes_.echo_headers.empty() && !bytes::contains(stranger_.body, "\"headers\"");
     note("contract", profile_.has("json") || profile_.has("effects") || own_echo);
   }
 
@@ -154,7 +166,9 @@ class Discovery {
     }
     const Fields preflight{{"Origin", "http://origin.invalid"}, {"Access-Control-Request-Method", "GET"}};
     const Event cors = co_await session_.fetch("OPTIONS", "/json", preflight);
-    note("cors", std::ranges::any_of(cors.headers, [](const Field& field) { return bytes::lower(field.first).starts_with("access-control-"); }));
+    note("cors", std::ranges::any_of(cors.headers, [](const Field& field) {
+           return bytes::lower(field.first).starts_with("access-control-");
+         }));
   }
 
   net::Task<> learn_static_file() {
@@ -199,12 +213,14 @@ class Discovery {
       profile_.variables["post_method"] = method;
       profile_.variables["post_path"] = path;
     }
-    warn_unless(profile_.has("echo") && profile_.variables.at("post_path") == routes_.echo, "--echo-path", routes_.echo, "does not echo a POST");
+    warn_unless(profile_.has("echo") && profile_.variables.at("post_path") == routes_.echo, "--echo-path", routes_.echo,
+                "does not echo a POST");
     if (uses_h2(profile_.lane) || !profile_.has("body")) co_return;
 
     const Fields chunked{{"Transfer-Encoding", "chunked"}};
-    const Script script = with_follow_up(corpus::request(profile_, profile_.variables.at("post_method"), profile_.variables.at("post_path"),
-                                                         chunked, "2\r\nab\r\n0\r\n\r\n", false));
+    const Script script =
+        with_follow_up(corpus::request(profile_, profile_.variables.at("post_method"),
+                                       profile_.variables.at("post_path"), chunked, "2\r\nab\r\n0\r\n\r\n", false));
     const Transcript seen = co_await session_.play(script, session_.timeout());
     note("chunked", oracle::works(seen, profile_));
   }
@@ -220,7 +236,8 @@ class Discovery {
     if (!profile_.has("ws")) co_return;
     if (routes_.websocket.empty() && !profile_.has("contract")) {
       profile_.features.erase("ws");
-      notes_.push_back(fmt::format("{}: /ws takes WebSocket connections; test it with --ws-path /ws", name_of(profile_.lane)));
+      notes_.push_back(
+          fmt::format("{}: /ws takes WebSocket connections; test it with --ws-path /ws", name_of(profile_.lane)));
       co_return;
     }
     script = corpus::websocket_request(profile_, word_);
@@ -273,17 +290,22 @@ void describe(const Session& session, const Baseline& baseline, LaneReport& repo
     return present;
   };
   auto& learnt = report.learnt;
-  learnt["baseline"] = fmt::format("GET {} gives {}, {}", variables.at("path"), profile.baseline_status,
-                                   profile.baseline_body ? fmt::format("{} bytes", profile.baseline_body->size()) : "changing content");
-  learnt["body"] = profile.has("body") ? fmt::format("{} {}{}", variables.at("post_method"), variables.at("post_path"), profile.has("echo") ? ", echoed" : "")
+  learnt["baseline"] =
+      fmt::format("GET {} gives {}, {}", variables.at("path"), profile.baseline_status,
+                  profile.baseline_body ? fmt::format("{} bytes", profile.baseline_body->size()) : "changing content");
+  learnt["body"] = profile.has("body") ? fmt::format("{} {}{}", variables.at("post_method"), variables.at("post_path"),
+                                                     profile.has("echo") ? ", echoed" : "")
                                        : "no route takes one";
-  const auto routes = among("json echo-headers stream items form raise big cors client-ip static ranges marker pcstatic ws grpc effects writer");
+  const auto routes = among(
+      "json echo-headers stream items form raise big cors client-ip static ranges marker pcstatic ws grpc effects "
+      "writer");
   learnt["routes"] = routes.empty() ? "none of the contract's" : bytes::join(routes, " ");
   std::vector<std::string> habits;
   if (uses_h2(profile.lane)) {
     learnt["settings"] = engine::describe_settings(baseline.seen.settings.value_or(H2Settings{}));
   } else {
-    for (const auto& habit : bytes::split("keep-alive pipelining half-close", ' ')) habits.push_back((profile.has(habit) ? "" : "no ") + habit);
+    for (const auto& habit : bytes::split("keep-alive pipelining half-close", ' '))
+      habits.push_back((profile.has(habit) ? "" : "no ") + habit);
   }
   if (session.workers == 1) habits.emplace_back("one at a time");
   if (!habits.empty()) learnt["connections"] = bytes::join(habits, ", ");

@@ -26,10 +26,12 @@ bool hung(const Transcript& control) {
 std::string redacted(std::string text, const Fields& headers) {
   constexpr std::size_t shortest_secret = 4;
   for (const auto& [name, value] : headers) {
-    const bool secret = std::ranges::any_of(std::array{"auth", "cookie", "token", "key", "secret"},
-                                            [lowered = bytes::lower(name)](const char* part) { return bytes::contains(lowered, part); });
+    const bool secret = std::ranges::any_of(
+        std::array{"auth", "cookie", "token", "key", "secret"},
+        [lowered = bytes::lower(name)](const char* part) { return bytes::contains(lowered, part); });
     // Stars of the same length leave every length in the evidence true.
-    if (secret && value.size() >= shortest_secret) text = bytes::replace_all(std::move(text), value, std::string(value.size(), '*'));
+    if (secret && value.size() >= shortest_secret)
+      text = bytes::replace_all(std::move(text), value, std::string(value.size(), '*'));
   }
   return text;
 }
@@ -50,13 +52,16 @@ void attach(Row& row, const Transcript& seen, const Session& session) {
 
 bool Examiner::lacks(const std::vector<std::string>& needs, Row& row) const {
   const auto missing = [&](const std::string& name) { return !session_.profile.has(name); };
-  const auto required = [&](const std::string& name) { return missing(name) && std::ranges::count(session_.settings.require, name) > 0; };
+  const auto required = [&](const std::string& name) {
+    return missing(name) && std::ranges::count(session_.settings.require, name) > 0;
+  };
   auto found = std::ranges::find_if(needs, required);
   const bool fatal = found != needs.end();
   if (!fatal) found = std::ranges::find_if(needs, missing);
   if (found == needs.end()) return false;
   settle(row, fatal ? Verdict::fail : Verdict::skip, "lacks-" + *found,
-         fmt::format("{} '{}': {}", fatal ? "the target lacks the required feature" : "needs", *found, corpus::feature_named(*found).remedy));
+         fmt::format("{} '{}': {}", fatal ? "the target lacks the required feature" : "needs", *found,
+                     corpus::feature_named(*found).remedy));
   return true;
 }
 
@@ -66,7 +71,9 @@ net::Task<std::vector<Row>> Examiner::run_controls(const std::vector<Batch>& bat
     for (const Job& job : batch.jobs) {
       const corpus::Check* control = corpus_.control_of(*job.variant);
       Row unused;
-      if (control == nullptr || std::ranges::count(wanted, control) > 0 || lacks(corpus::needs_of(corpus_, *job.variant), unused)) continue;
+      if (control == nullptr || std::ranges::count(wanted, control) > 0 ||
+          lacks(corpus::needs_of(corpus_, *job.variant), unused))
+        continue;
       wanted.push_back(control);
     }
   }
@@ -85,8 +92,10 @@ net::Task<> Examiner::run_control(const corpus::Check& control, std::vector<Row>
   Transcript& seen = controls_[&control];
   seen = co_await session_.play(script, session_.timeout());
   const Event* answer = oracle::first_answer(seen);
-  const bool refused = answer != nullptr && answer->kind == EventKind::response && (answer->code < 500 || answer->code == 501);
-  if (control.tagged("optional") || refused || oracle::works(seen, session_.profile) || session_.out_of_time()) co_return;
+  const bool refused =
+      answer != nullptr && answer->kind == EventKind::response && (answer->code < 500 || answer->code == 501);
+  if (control.tagged("optional") || refused || oracle::works(seen, session_.profile) || session_.out_of_time())
+    co_return;
   Row row = own_row(session_.profile.lane, "CONTROL/" + control.id, "A valid exchange gets a proper answer",
                     hung(seen) ? Verdict::timeout : Verdict::warn, oracle::narrate(seen));
   row.why = "The checks that are compared with this exchange cannot tell a refusal from it.";
@@ -104,18 +113,22 @@ net::Task<> Examiner::examine(const corpus::Check& check, const corpus::Variant&
   const corpus::Check* control_check = corpus_.control_of(variant);
   const Transcript* control = control_check != nullptr ? &controls_.at(control_check) : nullptr;
   if (control != nullptr && hung(*control)) {
-    co_return settle(row, Verdict::skip, "no-control", fmt::format("its valid control '{}' got no answer", control_check->id));
+    co_return settle(row, Verdict::skip, "no-control",
+                     fmt::format("its valid control '{}' got no answer", control_check->id));
   }
   Script script;
   try {
     script = corpus::bind(corpus_, check, variant, profile, fmt::format("{}-{}", word_, ++tokens_));
   } catch (const bytes::TooLarge& error) {
-    co_return settle(row, Verdict::skip, "beyond-bounds", fmt::format("the server's limit is beyond the probe's: {}", error.what()));
+    co_return settle(row, Verdict::skip, "beyond-bounds",
+                     fmt::format("the server's limit is beyond the probe's: {}", error.what()));
   }
 
   const bool counts_effects = !script.effect_token.empty() && profile.has("effects");
-  if (counts_effects && session_.settings.request_server) co_await session_.fetch("POST", "/__httnope__/reset/" + script.effect_token);
-  const net::Seconds limit = script.unfinished ? net::Seconds(session_.settings.header_timeout + timeout_margin) : session_.timeout();
+  if (counts_effects && session_.settings.request_server)
+    co_await session_.fetch("POST", "/__httnope__/reset/" + script.effect_token);
+  const net::Seconds limit =
+      script.unfinished ? net::Seconds(session_.settings.header_timeout + timeout_margin) : session_.timeout();
   Transcript seen = co_await session_.play(script, limit, control);
   if (counts_effects) {
     const Event count = co_await session_.fetch("GET", "/__httnope__/count/" + script.effect_token);
@@ -141,8 +154,11 @@ void Examiner::apply_stated_limits(const Script& script, const Transcript& seen,
   const auto limit = script.has_body ? session_.settings.body_limit : session_.settings.header_limit;
   const Event* answer = oracle::first_answer(seen);
   const bool served = answer != nullptr && answer->kind == EventKind::response && answer->code < 500;
-  if (script.level != Level::limit || row.verdict != Verdict::warn || script.positive || !served || seen.sent.size() > limit) return;
-  settle(row, Verdict::skip, row.outcome, fmt::format("its {} bytes are within the server's stated limit of {}", seen.sent.size(), limit));
+  if (script.level != Level::limit || row.verdict != Verdict::warn || script.positive || !served ||
+      seen.sent.size() > limit)
+    return;
+  settle(row, Verdict::skip, row.outcome,
+         fmt::format("its {} bytes are within the server's stated limit of {}", seen.sent.size(), limit));
 }
 
 }  // namespace vulncheck::runner

@@ -25,7 +25,8 @@ bool any_selects(const std::vector<std::string>& globs, const Check& check, cons
   return std::ranges::any_of(globs, [&](const auto& glob) { return selects(glob, variant.id, check.id); });
 }
 
-void require_a_match(const corpus::Corpus& corpus, const Selection& selection, std::string_view option, const std::string& glob) {
+void require_a_match(const corpus::Corpus& corpus, const Selection& selection, std::string_view option,
+                     const std::string& glob) {
   std::string hint;
   std::vector<std::string> ids;
   for (const Check& check : corpus.checks()) {
@@ -35,8 +36,9 @@ void require_a_match(const corpus::Corpus& corpus, const Selection& selection, s
       if (named) ids.push_back(variant.id);
       if (!selects(glob, variant.id, check.id)) continue;
       if (option == "--skip" || (in_suite(check, selection.suite) && in_tier(check, selection))) return;
-      hint = in_suite(check, selection.suite) ? fmt::format("; {} needs --tier long", check.id)
-                                              : fmt::format("; {} is not in the suite '{}'", check.id, name_of(selection.suite));
+      hint = in_suite(check, selection.suite)
+                 ? fmt::format("; {} needs --tier long", check.id)
+                 : fmt::format("; {} is not in the suite '{}'", check.id, name_of(selection.suite));
     }
   }
   if (hint.empty()) hint = bytes::suggestion(glob, ids);
@@ -44,7 +46,8 @@ void require_a_match(const corpus::Corpus& corpus, const Selection& selection, s
 }
 
 Row planned_row(Lane lane, const Check& check, const Variant& variant) {
-  Row row = own_row(lane, variant.id, check.title, Verdict::timeout, "not run: the run timeout (--run-timeout) came first");
+  Row row =
+      own_row(lane, variant.id, check.title, Verdict::timeout, "not run: the run timeout (--run-timeout) came first");
   row.outcome = not_run;
   row.severity = check.severity;
   row.why = check.why;
@@ -61,8 +64,14 @@ Row planned_row(Lane lane, const Check& check, const Variant& variant) {
 }  // namespace
 
 Row own_row(Lane lane, const std::string& id, std::string title, Verdict verdict, std::string detail) {
-  return {.id = id, .check = id.substr(0, id.find('/')), .lane = name_of(lane), .verdict = verdict, .oracle = verdict,
-          .severity = Severity::high, .title = std::move(title), .detail = std::move(detail)};
+  return {.id = id,
+          .check = id.substr(0, id.find('/')),
+          .lane = name_of(lane),
+          .verdict = verdict,
+          .oracle = verdict,
+          .severity = Severity::high,
+          .title = std::move(title),
+          .detail = std::move(detail)};
 }
 
 std::vector<std::string> tags_of(const corpus::Corpus& corpus, const Check& check, const Variant& variant) {
@@ -82,9 +91,13 @@ std::vector<Selected> select(const corpus::Corpus& corpus, const Selection& sele
     if (!in_suite(check, selection.suite) || !in_tier(check, selection)) continue;
     Selected entry{&check};
     for (const Variant& variant : check.variants) {
-      if ((!selection.only.empty() && !any_selects(selection.only, check, variant)) || any_selects(selection.skip, check, variant)) continue;
+      if ((!selection.only.empty() && !any_selects(selection.only, check, variant)) ||
+          any_selects(selection.skip, check, variant))
+        continue;
+      if (!selection.rows.empty() && !selection.rows.contains(&variant)) continue;
       const auto tags = selection.tags.empty() ? selection.tags : tags_of(corpus, check, variant);
-      if (std::ranges::all_of(selection.tags, [&](const auto& tag) { return std::ranges::count(tags, bytes::lower(tag)) > 0; })) {
+      if (std::ranges::all_of(selection.tags,
+                              [&](const auto& tag) { return std::ranges::count(tags, bytes::lower(tag)) > 0; })) {
         entry.variants.push_back(&variant);
       }
     }
@@ -94,7 +107,8 @@ std::vector<Selected> select(const corpus::Corpus& corpus, const Selection& sele
   return selected;
 }
 
-LanePlan plan_lane(const corpus::Corpus& corpus, const Selection& selection, const std::vector<Selected>& selected, Lane lane) {
+LanePlan plan_lane(const corpus::Corpus& corpus, const Selection& selection, const std::vector<Selected>& selected,
+                   Lane lane) {
   LanePlan plan{.lane = lane, .report = {.lane = name_of(lane)}};
   std::set<const Check*> controls;
   for (std::size_t index = 0; index < selected.size(); ++index) {
@@ -107,7 +121,8 @@ LanePlan plan_lane(const corpus::Corpus& corpus, const Selection& selection, con
       batch.jobs.push_back({variant, plan.rows.size() - 1});
       batch.connections += corpus::connections_of(*check, *variant);
       const Check* control = corpus.control_of(*variant);
-      if (control != nullptr && controls.insert(control).second) plan.connections += corpus::connections_of(*control, control->variants.front());
+      if (control != nullptr && controls.insert(control).second)
+        plan.connections += corpus::connections_of(*control, control->variants.front());
     }
     plan.connections += batch.connections;
     if (!batch.jobs.empty()) plan.batches.push_back(std::move(batch));

@@ -29,7 +29,8 @@ struct LanePlan {
 
 inline constexpr std::string_view not_run = "not-run";
 
-[[nodiscard]] LanePlan plan_lane(const corpus::Corpus& corpus, const Selection& selection, const std::vector<Selected>& selected, Lane lane);
+[[nodiscard]] LanePlan plan_lane(const corpus::Corpus& corpus, const Selection& selection,
+                                 const std::vector<Selected>& selected, Lane lane);
 /// A row that comes from no case: a lane, a control or a required feature.
 [[nodiscard]] Row own_row(Lane lane, const std::string& id, std::string title, Verdict verdict, std::string detail);
 

@@ -71,14 +71,16 @@ class Pass {
       } else {
         lanes_.push_back(lane);
         // Under the request-server protocol a reset comes before each exchange and count.
-        connections += discovery_connections + (plan.connections + plan.reruns) * (settings_.request_server ? 3 : 2) / 2;
+        connections +=
+            discovery_connections + (plan.connections + plan.reruns) * (settings_.request_server ? 3 : 2) / 2;
         canaries += 4 * plan.batches.size() + 2 * plan.reruns;
       }
       plans_.push_back(std::move(plan));
     }
     if (plans_.empty()) fail("the selection is empty on these lanes; see --lane, --only, --skip, --tag and --shard");
     if (connections > settings_.max_connections) {
-      fail("the plan may need {} connections, more than --max-connections {}; select less, or raise it", connections, settings_.max_connections);
+      fail("the plan may need {} connections, more than --max-connections {}; select less, or raise it", connections,
+           settings_.max_connections);
     }
     return {{connections_at_once, connections}, {canaries_at_once, canaries}, net::Deadline::max()};
   }
@@ -86,8 +88,8 @@ class Pass {
   static void skip(LanePlan& plan, const std::string& reason) {
     plan.report.skipped = reason;
     plan.report.excluded.clear();
-    plan.rows = {own_row(plan.lane, uses_h2(plan.lane) ? "LANE-002" : "LANE-001", "The lane negotiates its protocol", Verdict::skip,
-                         "lane skipped: " + reason)};
+    plan.rows = {own_row(plan.lane, uses_h2(plan.lane) ? "LANE-002" : "LANE-001", "The lane negotiates its protocol",
+                         Verdict::skip, "lane skipped: " + reason)};
     plan.rows.front().outcome = "skipped";
     plan.rows.shrink_to_fit();
   }
@@ -96,7 +98,8 @@ class Pass {
     // A server that we started may listen before it can answer.
     if (!lane_ran_ && target_.is_ours()) return std::max(session.timeout(), net::Seconds(settings_.start_timeout));
     // An HTTP/1.1 server may just wait for more of what it takes for a request.
-    return lane_ran_ && settings_.lanes.empty() && session.profile.lane == Lane::h2c ? session.grace() : session.timeout();
+    return lane_ran_ && settings_.lanes.empty() && session.profile.lane == Lane::h2c ? session.grace()
+                                                                                     : session.timeout();
   }
 
   /// Lanes where nothing listened, or that the target does not speak.
@@ -142,18 +145,22 @@ class Pass {
     }
     if (!scheduler.died_at().empty()) fail_after_death(plan, died_at_ = scheduler.died_at());
     if (!healthy) end_after_failed_baseline(plan, session, baseline);
-    const auto place = std::ranges::find_if(plan.batches, [](const Batch& batch) { return batch.check->phase == Phase::closing; });
+    const auto place =
+        std::ranges::find_if(plan.batches, [](const Batch& batch) { return batch.check->phase == Phase::closing; });
     const std::size_t at = place == plan.batches.end() ? plan.rows.size() : place->jobs.front().row;
-    plan.rows.insert(plan.rows.begin() + static_cast<std::ptrdiff_t>(std::min(at, plan.rows.size())), extra.begin(), extra.end());
+    plan.rows.insert(plan.rows.begin() + static_cast<std::ptrdiff_t>(std::min(at, plan.rows.size())), extra.begin(),
+                     extra.end());
   }
 
   void end_after_failed_baseline(LanePlan& plan, const Session& session, const Baseline& baseline) {
     for (Row& row : plan.rows) {
-      if (row.outcome == not_run && !settings_.keep_going) row.detail = "not run: the lane's baseline failed (see --keep-going)";
+      if (row.outcome == not_run && !settings_.keep_going)
+        row.detail = "not run: the lane's baseline failed (see --keep-going)";
     }
     const auto story = oracle::narrate(baseline.seen);
-    notes_.push_back(fmt::format("{}: asked for a plain GET, {} {}; check the scheme and port, or put a path that works in the URL",
-                                 plan.report.lane, plan.report.url, story));
+    notes_.push_back(
+        fmt::format("{}: asked for a plain GET, {} {}; check the scheme and port, or put a path that works in the URL",
+                    plan.report.lane, plan.report.url, story));
     if (std::ranges::any_of(plan.rows, [](const Row& row) { return row.ran && fails(row.verdict); })) return;
     Row row = own_row(plan.lane, "LANE/baseline", "The lane answers a plain GET", Verdict::fail, story);
     row.outcome = oracle::outcome_of(baseline.seen);
@@ -165,7 +172,9 @@ class Pass {
   void note_blind_observer() {
     process::Observer* observer = target_.observer();
     if (observer == nullptr || observer->sample().listens) return;
-    notes_.emplace_back("the observed process tree does not hold the probed port, so our connections are not in it and a leak would go unseen");
+    notes_.emplace_back(
+        "the observed process tree does not hold the probed port, so our connections are not in it and a leak would go "
+        "unseen");
   }
 
   /// A required feature that no selected row needs must still be there.
@@ -178,10 +187,14 @@ class Pass {
         return std::ranges::count(plan.rows, "lacks-" + feature, &Row::outcome) > 0;
       });
       // Only the lanes that can show a feature are asked for it.
-      const bool askable = std::ranges::any_of(plans_, [&](const LanePlan& plan) { return !plan.report.learnt.empty() && uses_h2(plan.lane) == grpc; });
-      if (features_.contains(feature) || told || (!askable && (!settings_.lanes.empty() || !settings_.selection.only.empty()))) continue;
+      const bool askable = std::ranges::any_of(
+          plans_, [&](const LanePlan& plan) { return !plan.report.learnt.empty() && uses_h2(plan.lane) == grpc; });
+      if (features_.contains(feature) || told ||
+          (!askable && (!settings_.lanes.empty() || !settings_.selection.only.empty())))
+        continue;
       ran->rows.push_back(own_row(ran->lane, "REQUIRE/" + feature, "A required feature is there", Verdict::fail,
-                                  fmt::format("the target lacks the required feature '{}': {}", feature, corpus::feature_named(feature).remedy)));
+                                  fmt::format("the target lacks the required feature '{}': {}", feature,
+                                              corpus::feature_named(feature).remedy)));
       ran->rows.back().outcome = "lacks-" + feature;
     }
   }
@@ -198,7 +211,9 @@ class Pass {
   bool lane_ran_ = false;
 };
 
-int badness(Verdict verdict) { return fails(verdict) ? 3 : verdict == Verdict::warn ? 2 : verdict == Verdict::skip ? 1 : 0; }
+int badness(Verdict verdict) {
+  return fails(verdict) ? 3 : verdict == Verdict::warn ? 2 : verdict == Verdict::skip ? 1 : 0;
+}
 
 /// Folds a further pass into the run: each row keeps its worst result, and those that differ are noted.
 void fold(Run& run, Run again, std::map<std::string, std::set<std::string>>& results) {
@@ -214,7 +229,8 @@ void fold(Run& run, Run again, std::map<std::string, std::set<std::string>>& res
       continue;
     }
     Row& kept = run.rows[place->second];
-    if (row.verdict != kept.verdict || (fails(row.verdict) && row.outcome != kept.outcome)) results[key].insert({told(kept), told(row)});
+    if (row.verdict != kept.verdict || (fails(row.verdict) && row.outcome != kept.outcome))
+      results[key].insert({told(kept), told(row)});
     if (badness(row.verdict) > badness(kept.verdict)) kept = std::move(row);
   }
   run.connections.total += again.connections.total;
@@ -232,7 +248,8 @@ void finish_rows(Run& run, bool strict) {
   }
 }
 
-net::Task<> run_passes(Run& run, std::optional<Pass>& first, const corpus::Corpus& corpus, const Settings& settings, Target& target) {
+net::Task<> run_passes(Run& run, std::optional<Pass>& first, const corpus::Corpus& corpus, const Settings& settings,
+                       Target& target) {
   if (!first->lanes().empty()) co_await target.start(first->lanes());
   co_await first->run();
   first->deliver(run);
@@ -254,7 +271,8 @@ net::Task<> run_passes(Run& run, std::optional<Pass>& first, const corpus::Corpu
   for (const auto& [key, seen] : results) {
     run.notes.push_back(fmt::format("unstable: {} gave {}", key, bytes::join({seen.begin(), seen.end()}, " and ")));
   }
-  if (settings.repeat > 1 && results.empty() && !run.interrupted) run.notes.push_back(fmt::format("every row was stable over {} runs", settings.repeat));
+  if (settings.repeat > 1 && results.empty() && !run.interrupted)
+    run.notes.push_back(fmt::format("every row was stable over {} runs", settings.repeat));
 }
 
 }  // namespace

@@ -6,7 +6,8 @@ namespace vulncheck::runner {
 
 net::Task<> Scheduler::run(corpus::Phase phase, bool healthy) {
   healthy_ = healthy;
-  const auto in_phase = std::ranges::equal_range(plan_.batches, phase, {}, [](const Batch& batch) { return batch.check->phase; });
+  const auto in_phase =
+      std::ranges::equal_range(plan_.batches, phase, {}, [](const Batch& batch) { return batch.check->phase; });
   std::span<const Batch> left(in_phase.begin(), in_phase.end());
   while (!left.empty() && died_at_.empty() && !session_.out_of_time()) {
     // Under the observer checks take turns, so that a residual has one owner.
@@ -168,10 +169,12 @@ net::Task<bool> Scheduler::isolate(const Batch& batch) {
 
 net::Task<process::Sample> Scheduler::settled_sample() {
   process::Observer& observer = *session_.target.observer();
-  const net::Deadline deadline = std::min(net::after(net::Seconds(session_.settings.observe_settle)), session_.budgets.run_deadline);
+  const net::Deadline deadline =
+      std::min(net::after(net::Seconds(session_.settings.observe_settle)), session_.budgets.run_deadline);
   net::Seconds pause{0.00002};
   // Most servers let go within microseconds, which the cheap test sees.
-  for (; pause < net::Seconds(0.001) && observer.has_new_sockets(); pause *= 2) co_await net::sleep_until(net::after(pause));
+  for (; pause < net::Seconds(0.001) && observer.has_new_sockets(); pause *= 2)
+    co_await net::sleep_until(net::after(pause));
   for (;; pause = std::min(pause * 2, net::Seconds(0.02))) {
     process::Sample sample = observer.sample();
     const auto residual = process::residual_between(sample_.value_or(sample), sample);
@@ -185,7 +188,8 @@ net::Task<> Scheduler::observe(const Batch& batch, const Batch* previous) {
   process::Residual residual = process::residual_between(*sample_, after);
   // A file opened on first use, or a worker retired on schedule, does not happen twice in a row.
   if (after.alive && residual.any() && !(leaks_sockets_ && residual.sockets > 0) && spend(batch.connections)) {
-    if (residual.vanished > 0) co_await net::sleep_until(net::after(net::Seconds(session_.settings.observe_settle / 20)));
+    if (residual.vanished > 0)
+      co_await net::sleep_until(net::after(net::Seconds(session_.settings.observe_settle / 20)));
     sample_ = session_.target.observer()->sample();
     const std::span<const Batch> again(&batch, 1);
     co_await fly(again);
@@ -204,12 +208,13 @@ net::Task<> Scheduler::observe(const Batch& batch, const Batch* previous) {
     const std::vector<const Batch*> suspects{&batch};
     co_await investigate(suspects, previous);
   } else if (residual.vanished > 0) {
-    condemn(batch, "vanished", after.alive ? "a process of the server vanished, and again on a rerun" : "the server's process vanished");
+    condemn(batch, "vanished",
+            after.alive ? "a process of the server vanished, and again on a rerun" : "the server's process vanished");
     if (!after.alive) session_.target.stop_observing();
   } else if (residual.any()) {
     condemn(batch, "residual",
-            fmt::format("residual: {} sockets and {} other descriptors were still open after {} s", residual.sockets, residual.files,
-                        session_.settings.observe_settle));
+            fmt::format("residual: {} sockets and {} other descriptors were still open after {} s", residual.sockets,
+                        residual.files, session_.settings.observe_settle));
   }
 }
 
@@ -224,7 +229,8 @@ bool Scheduler::spend(std::size_t connections) {
 }
 
 std::string Scheduler::canary_reason() const {
-  const auto canary = last_canary_.alive ? "the canary was the last request served" : fmt::format("the canary after it died ({})", last_canary_.outcome);
+  const auto canary = last_canary_.alive ? "the canary was the last request served"
+                                         : fmt::format("the canary after it died ({})", last_canary_.outcome);
   return fate_.empty() ? canary : fmt::format("{}: the server {}", canary, fate_);
 }
 

@@ -6,12 +6,14 @@
 
 namespace vulncheck::runner {
 
-Session::Session(const Settings& chosen, Target& server, Budgets& shared, Lane lane) : settings(chosen), target(server), budgets(shared) {
+Session::Session(const Settings& chosen, Target& server, Budgets& shared, Lane lane)
+    : settings(chosen), target(server), budgets(shared) {
   const net::Url& url = target.route(lane).endpoint->url();
   profile = corpus::initial_profile(lane, url.host, url.port, url.path, settings.headers);
 }
 
-net::Task<Transcript> Session::play_on(net::ConnectionBudget& budget, const Script& script, net::Seconds limit, const Transcript* control) {
+net::Task<Transcript> Session::play_on(net::ConnectionBudget& budget, const Script& script, net::Seconds limit,
+                                       const Transcript* control) {
   const oracle::Evidence evidence{script, profile, control};
   const engine::Terms terms{.budget = &budget,
                             .deadline = std::min(net::after(limit), budgets.run_deadline),
@@ -26,7 +28,8 @@ net::Task<Transcript> Session::play(const Script& script, net::Seconds limit, co
   return play_on(budgets.checks, script, limit, control);
 }
 
-net::Task<Event> Session::fetch(std::string_view method, std::string path, const Fields& fields, std::string_view body) {
+net::Task<Event> Session::fetch(std::string_view method, std::string path, const Fields& fields,
+                                std::string_view body) {
   const Script script = corpus::request(profile, method, path, fields, body);
   const Transcript seen = co_await play(script, timeout());
   Event answer{.kind = EventKind::silence};
@@ -38,7 +41,8 @@ net::Task<CanaryResult> Session::canary(net::Seconds limit) {
   const Script script = corpus::request(profile, "GET", profile.variables.at("path"));
   const Transcript seen = co_await play_on(budgets.canaries, script, limit, nullptr);
   const Event* answer = oracle::first_answer(seen);
-  CanaryResult result{answer != nullptr && oracle::is_baseline(*answer, profile), seen.seconds, oracle::outcome_of(seen)};
+  CanaryResult result{answer != nullptr && oracle::is_baseline(*answer, profile), seen.seconds,
+                      oracle::outcome_of(seen)};
   co_return result;
 }
 

@@ -35,12 +35,14 @@ struct Session {
 
   net::Task<Transcript> play(const Script& script, net::Seconds limit, const Transcript* control = nullptr);
   /// One plain request, and its first answer.
-  net::Task<Event> fetch(std::string_view method, std::string path, const Fields& fields = no_fields, std::string_view body = {});
+  net::Task<Event> fetch(std::string_view method, std::string path, const Fields& fields = no_fields,
+                         std::string_view body = {});
   net::Task<CanaryResult> canary(net::Seconds limit);
 
  private:
   static inline const Fields no_fields;
-  net::Task<Transcript> play_on(net::ConnectionBudget& budget, const Script& script, net::Seconds limit, const Transcript* control);
+  net::Task<Transcript> play_on(net::ConnectionBudget& budget, const Script& script, net::Seconds limit,
+                                const Transcript* control);
 };
 
 /// The first exchange of a lane.

@@ -15,7 +15,8 @@ void pick_ports(std::map<Lane, std::string>& urls, process::Command& command) {
   for (const std::string_view placeholder : {"{port}", "{port2}", "{port3}"}) {
     const auto has_it = [&](const std::string& text) { return bytes::contains(text, placeholder); };
     if (std::ranges::none_of(urls, [&](const auto& url) { return has_it(url.second); })) {
-      if (std::ranges::any_of(command.argv, has_it)) fail("the command has {0} but no URL does; write http://127.0.0.1:{0}", placeholder);
+      if (std::ranges::any_of(command.argv, has_it))
+        fail("the command has {0} but no URL does; write http://127.0.0.1:{0}", placeholder);
       continue;
     }
     // The gate has its say before any socket, even one of our own.
@@ -35,7 +36,8 @@ void pick_ports(std::map<Lane, std::string>& urls, process::Command& command) {
 std::set<std::uint16_t> listening_among(const std::set<std::uint16_t>& ports) {
   std::set<std::uint16_t> found;
   for (const auto& socket : net::tcp_sockets()) {
-    if (socket.state == net::TcpSocket::State::listening && ports.contains(socket.local_port)) found.insert(socket.local_port);
+    if (socket.state == net::TcpSocket::State::listening && ports.contains(socket.local_port))
+      found.insert(socket.local_port);
   }
   return found;
 }
@@ -46,7 +48,8 @@ net::Task<> collect_output(std::shared_ptr<process::Child> child) { co_await chi
 }  // namespace
 
 Target::Target(const Settings& settings) : settings_(settings), command_(settings.server) {
-  std::map<Lane, std::string> urls{{Lane::h1, settings.base_url}, {Lane::h2, settings.h2_url}, {Lane::h2c, settings.h2c_url}};
+  std::map<Lane, std::string> urls{
+      {Lane::h1, settings.base_url}, {Lane::h2, settings.h2_url}, {Lane::h2c, settings.h2c_url}};
   std::erase_if(urls, [](const auto& url) { return url.second.empty(); });
   defaults_ = urls.empty();
   if (defaults_) urls = {{Lane::h1, "http://127.0.0.1:8000"}, {Lane::h2, "https://127.0.0.1:8443"}};
@@ -56,7 +59,8 @@ Target::Target(const Settings& settings) : settings_(settings), command_(setting
   if (const auto base = endpoints_.find(Lane::h1); base != endpoints_.end()) {
     endpoints_.emplace(base->second.url().tls ? Lane::h2 : Lane::h2c, base->second);
   }
-  if (const auto secure = endpoints_.find(Lane::h2); secure != endpoints_.end()) endpoints_.emplace(Lane::https1, secure->second);
+  if (const auto secure = endpoints_.find(Lane::h2); secure != endpoints_.end())
+    endpoints_.emplace(Lane::https1, secure->second);
   command_.output_limit = output_kept;
   command_.keep_tail = true;
   command_.merge_output = !settings.request_server;
@@ -64,10 +68,12 @@ Target::Target(const Settings& settings) : settings_(settings), command_(setting
 
 std::string Target::obstacle(Lane lane) const {
   const auto found = endpoints_.find(lane);
-  const char* option = uses_tls(lane) ? "an https --h2-url" : lane == Lane::h2c ? "an http --h2c-url or --base-url" : "an http --base-url";
+  const char* option = uses_tls(lane)      ? "an https --h2-url"
+                       : lane == Lane::h2c ? "an http --h2c-url or --base-url"
+                                           : "an http --base-url";
   if (found == endpoints_.end() || found->second.url().tls != uses_tls(lane)) return fmt::format("it needs {}", option);
-  const bool no_anchor = uses_tls(lane) && defaults_ && !is_ours() && settings_.lanes.empty() && settings_.tls_ca.empty() &&
-                         !std::filesystem::exists(net::default_ca_file());
+  const bool no_anchor = uses_tls(lane) && defaults_ && !is_ours() && settings_.lanes.empty() &&
+                         settings_.tls_ca.empty() && !std::filesystem::exists(net::default_ca_file());
   return no_anchor ? "no fixture has published a certificate; name one with --tls-ca" : "";
 }
 
@@ -88,8 +94,10 @@ net::Task<> Target::start(const std::vector<Lane>& lanes) {
   if (is_ours()) {
     const bool again = stop().has_value();
     if (const auto taken = listening_among(ports(lanes)); !again && !settings_.request_server && !taken.empty()) {
-      fail("port {} is in use before the command has started; stop that server, or write {{port}} in the URL and the command",
-           *taken.begin());
+      fail(
+          "port {} is in use before the command has started; stop that server, or write {{port}} in the URL and the "
+          "command",
+          *taken.begin());
     }
     child_ = std::make_shared<process::Child>(command_);
     if (settings_.request_server) {
@@ -100,7 +108,9 @@ net::Task<> Target::start(const std::vector<Lane>& lanes) {
     co_await net::detach(collect_output(child_));
   }
   load_trust(lanes);
-  const pid_t pid = settings_.server_pid != 0 ? settings_.server_pid : is_ours() && settings_.observe ? child_->pid() : 0;
+  const pid_t pid = settings_.server_pid != 0        ? settings_.server_pid
+                    : is_ours() && settings_.observe ? child_->pid()
+                                                     : 0;
   if (pid != 0) observer_ = std::make_unique<process::Observer>(pid, ports(lanes));
 }
 
@@ -114,13 +124,16 @@ void Target::load_trust(const std::vector<Lane>& lanes) {
 
 net::Task<> Target::await_ports(std::set<std::uint16_t> wanted) {
   const net::Deadline deadline = net::after(net::Seconds(settings_.start_timeout));
-  for (net::Seconds pause{0.001}; listening_among(wanted) != wanted; pause = std::min(pause * 1.5, net::Seconds(0.05))) {
+  for (net::Seconds pause{0.001}; listening_among(wanted) != wanted;
+       pause = std::min(pause * 1.5, net::Seconds(0.05))) {
     const auto exit = co_await child_->wait(net::after(pause));
-    if (exit) fail_to_start(exit->text() + " before it listened" + (exit->clean() ? "; it must stay in the foreground" : ""));
+    if (exit)
+      fail_to_start(exit->text() + " before it listened" + (exit->clean() ? "; it must stay in the foreground" : ""));
     if (net::Clock::now() < deadline) continue;
     for (const auto port : listening_among(wanted)) wanted.erase(port);
     if (!wanted.empty()) {
-      fail_to_start(fmt::format("did not listen on port {} within {} s (--start-timeout)", *wanted.begin(), settings_.start_timeout));
+      fail_to_start(fmt::format("did not listen on port {} within {} s (--start-timeout)", *wanted.begin(),
+                                settings_.start_timeout));
     }
     break;
   }
@@ -144,7 +157,8 @@ void Target::fail_to_start(const std::string& problem) {
 
 net::Task<std::string> Target::fate() {
   const net::Deadline deadline = net::after(net::Seconds(0.2));
-  while (child_ && !child_->poll() && net::Clock::now() < deadline) co_await net::sleep_until(net::after(net::Seconds(0.002)));
+  while (child_ && !child_->poll() && net::Clock::now() < deadline)
+    co_await net::sleep_until(net::after(net::Seconds(0.002)));
   std::string text;
   if (const auto exit = child_ ? child_->poll() : std::nullopt) text = exit->text();
   co_return text;

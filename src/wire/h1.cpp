@@ -18,7 +18,8 @@ bool is_digit(char octet) { return octet >= '0' && octet <= '9'; }
 
 bool is_token(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, [](char octet) {
-    return octet > 0x20 && octet < 0x7f && std::string_view(R"x("(),/:;<=>?@[\]{})x").find(octet) == std::string_view::npos;
+    return octet > 0x20 && octet < 0x7f &&
+           std::string_view(R"x("(),/:;<=>?@[\]{})x").find(octet) == std::string_view::npos;
   });
 }
 
@@ -30,7 +31,9 @@ void ResponseReader::sent(std::string_view bytes) {
     if (bytes::contains(line, " HTTP/") || (methods_.empty() && !line.empty())) {
       // The line may begin with the end of a body.
       const auto method = line.substr(0, line.find(' '));
-      methods_.push_back(method.ends_with("HEAD") ? Method::head : method == "CONNECT" ? Method::connect : Method::other);
+      methods_.push_back(method.ends_with("HEAD") ? Method::head
+                         : method == "CONNECT"    ? Method::connect
+                                                  : Method::other);
     }
     sent_line_.clear();
   }
@@ -107,7 +110,8 @@ std::optional<Event> ResponseReader::on_line(std::string_view line) {
     return state_ == State::headers ? on_end_of_head() : finish(EventKind::response, State::status);
   } else {
     const auto colon = line.find(':');
-    if (colon == std::string_view::npos || !is_token(line.substr(0, colon))) return garbage("a field line is malformed", line);
+    if (colon == std::string_view::npos || !is_token(line.substr(0, colon)))
+      return garbage("a field line is malformed", line);
     auto& fields = state_ == State::headers ? current_.headers : current_.trailers;
     if (fields.size() == max_fields) return garbage("a response has more than 4096 fields", {});
     fields.emplace_back(line.substr(0, colon), bytes::trim(line.substr(colon + 1)));
@@ -116,7 +120,8 @@ std::optional<Event> ResponseReader::on_line(std::string_view line) {
 }
 
 std::optional<Event> ResponseReader::on_status_line(std::string_view line) {
-  const bool shaped = line.size() >= 12 && is_digit(line[7]) && line[8] == ' ' && (line.size() == 12 || line[12] == ' ');
+  const bool shaped =
+      line.size() >= 12 && is_digit(line[7]) && line[8] == ' ' && (line.size() == 12 || line[12] == ' ');
   const auto status = shaped ? bytes::to_number(line.substr(9, 3)) : std::nullopt;
   if (!status || *status < 100) return garbage("the status line is malformed", line);
   current_.text = line.substr(0, 8);
@@ -129,7 +134,8 @@ std::optional<Event> ResponseReader::on_status_line(std::string_view line) {
 std::optional<Event> ResponseReader::on_end_of_head() {
   const auto status = current_.code;
   if (status == 101) {
-    const bool websocket = bytes::same_ignoring_case(field_value(current_.headers, "upgrade").value_or(""), "websocket");
+    const bool websocket =
+        bytes::same_ignoring_case(field_value(current_.headers, "upgrade").value_or(""), "websocket");
     return finish(EventKind::response, websocket ? State::websocket : State::done);
   }
   if (status < 200) return finish(EventKind::interim, State::status);

@@ -51,8 +51,8 @@ std::string describe_payload(const Frame& frame) {
 }  // namespace
 
 const std::vector<std::string>& frame_type_names() {
-  static const auto names =
-      bytes::split("DATA HEADERS PRIORITY RST_STREAM SETTINGS PUSH_PROMISE PING GOAWAY WINDOW_UPDATE CONTINUATION", ' ');
+  static const auto names = bytes::split(
+      "DATA HEADERS PRIORITY RST_STREAM SETTINGS PUSH_PROMISE PING GOAWAY WINDOW_UPDATE CONTINUATION", ' ');
   return names;
 }
 
@@ -77,7 +77,8 @@ std::string name_in(const std::vector<std::string>& names, std::uint32_t number)
 }
 
 std::uint32_t Frame::word(std::size_t offset) const {
-  return offset + 4 <= payload.size() ? static_cast<std::uint32_t>(bytes::from_big_endian(payload.substr(offset, 4))) : 0;
+  return offset + 4 <= payload.size() ? static_cast<std::uint32_t>(bytes::from_big_endian(payload.substr(offset, 4)))
+                                      : 0;
 }
 
 std::string encode(const Frame& frame, std::optional<std::uint32_t> declared_length) {

@@ -20,7 +20,9 @@ std::string window_update(std::uint32_t stream) {
 
 /// RFC 9113 section 8.2.1.
 bool is_valid_field(const Field& field) {
-  const auto bad_in_name = [](unsigned char octet) { return octet <= 0x20 || octet >= 0x7f || (octet >= 'A' && octet <= 'Z'); };
+  const auto bad_in_name = [](unsigned char octet) {
+    return octet <= 0x20 || octet >= 0x7f || (octet >= 'A' && octet <= 'Z');
+  };
   return !field.first.empty() && std::ranges::none_of(field.first, bad_in_name) && !bytes::contains(field.first, ":") &&
          field.second.find_first_of(std::string_view("\0\r\n", 3)) == std::string::npos;
 }
@@ -85,7 +87,8 @@ std::vector<Event> H2Session::received(std::string_view bytes) {
 
 void H2Session::on_frame(const Frame& frame) {
   const auto require = [&](bool holds) {
-    if (!holds) throw Violation{fmt::format("a {} frame is malformed or misplaced", name_in(frame_type_names(), frame.type))};
+    if (!holds)
+      throw Violation{fmt::format("a {} frame is malformed or misplaced", name_in(frame_type_names(), frame.type))};
   };
   require(block_head_.has_value() == (frame.type == frame_type::continuation));
   switch (frame.type) {
@@ -147,13 +150,15 @@ void H2Session::on_settings(const Frame& frame) {
 H2Session::Stream& H2Session::known_stream(const Frame& frame) {
   // A server may answer on any stream that a case has misused, but it cannot make us track thousands.
   constexpr std::size_t max_streams = 4096;
-  if (frame.stream == 0 || streams_.size() > max_streams) throw Violation{"the server used a stream that does not exist"};
+  if (frame.stream == 0 || streams_.size() > max_streams)
+    throw Violation{"the server used a stream that does not exist"};
   return streams_[frame.stream];
 }
 
 void H2Session::on_data(const Frame& frame) {
   Stream& stream = known_stream(frame);
-  if (!stream.has_headers) throw Violation{fmt::format("DATA came before the response's head on stream {}", frame.stream)};
+  if (!stream.has_headers)
+    throw Violation{fmt::format("DATA came before the response's head on stream {}", frame.stream)};
   const auto size = static_cast<std::int64_t>(frame.payload.size());
   stream.credit -= size;
   connection_window_ -= size;
@@ -163,7 +168,8 @@ void H2Session::on_data(const Frame& frame) {
   }
   const auto just_ran_low = [&](std::int64_t left) { return left < low_window && left + size >= low_window; };
   if (just_ran_low(connection_window_)) replies_ += window_update(0);
-  if (just_ran_low(window) && !window_is_scripted_ && !frame.has(flag::end_stream)) replies_ += window_update(frame.stream);
+  if (just_ran_low(window) && !window_is_scripted_ && !frame.has(flag::end_stream))
+    replies_ += window_update(frame.stream);
   if (stream.finished) return;
   stream.has_data = true;
   stream.response.body += *content_of(frame);
@@ -256,7 +262,8 @@ bool H2Session::sentinel_settled() const {
 bool H2Session::owes_response() const {
   return std::ranges::any_of(streams_, [&](const auto& entry) {
     const auto& [id, stream] = entry;
-    const bool blocked = window_is_scripted_ && stream.has_headers && own_setting(setting::window_size) + stream.credit <= 0;
+    const bool blocked =
+        window_is_scripted_ && stream.has_headers && own_setting(setting::window_size) + stream.credit <= 0;
     return stream.requested && !stream.abandoned && !stream.finished && !blocked && id <= last_served_;
   });
 }

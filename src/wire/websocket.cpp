@@ -15,7 +15,7 @@ namespace {
 
 enum Opcode : std::uint8_t { continuation = 0, text = 1, binary = 2, close = 8, ping = 9, pong = 10 };
 constexpr std::array<std::string_view, 11> opcode_names{"continuation", "text", "binary", "3", "4", "5", "6", "7",
-                                                        "close", "ping", "pong"};
+                                                        "close",        "ping", "pong"};
 /// Fixed, so that a row sends the same bytes every time.
 constexpr std::string_view mask = "\x37\xfa\x21\x3d";
 

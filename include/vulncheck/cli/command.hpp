@@ -51,6 +51,7 @@ class Command {
   Command& hidden();
 
   Command& flag(const std::string& name, bool& value, const std::string& help);
+  Command& flag(const std::string& name, std::function<void()> set, const std::string& help);
   /// `word` stands for the value in --help: `FILE`, `S`.
   Command& option(const std::string& name, const std::string& word, std::string& value, const std::string& help);
   /// Called with the value, once for each time that the option is given. It may throw Error.

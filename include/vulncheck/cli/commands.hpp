@@ -8,6 +8,9 @@ namespace vulncheck::cli {
 /// The corpus verbs that test clients: those of the response corpus, and those of the four profiles.
 void add_client_commands(Command& root);
 void add_container_commands(Command& root);
+void add_probe_commands(Command& root);
+void add_browse_commands(Command& root);
+void add_server_corpus_commands(Command& root);
 void add_fixture_command(Command& root);
 void add_manual_command(Command& root);
 void add_report_commands(Command& root);

@@ -36,8 +36,8 @@ void learn_static_file(Profile& profile, const std::string& path, const Event& r
 
 /// A plain, valid request on the profile's lane, as discovery and the canary send it. With `last`, an HTTP/1.1
 /// request says `Connection: close`.
-[[nodiscard]] Script request(const Profile& profile, std::string_view method, std::string_view path, const Fields& fields = {},
-                             std::string_view body = {}, bool last = true);
+[[nodiscard]] Script request(const Profile& profile, std::string_view method, std::string_view path,
+                             const Fields& fields = {}, std::string_view body = {}, bool last = true);
 /// A valid WebSocket handshake and then, if there is one, a text message.
 [[nodiscard]] Script websocket_request(const Profile& profile, std::string_view message);
 

@@ -33,6 +33,8 @@ net::Task<Transcript> play(const Script& script, Route route, const Terms& terms
 
 /// The frames of a transcript, one a line, for a person to read; empty for plain HTTP/1.1.
 [[nodiscard]] std::vector<std::string> describe_frames(const Transcript& transcript, Lane lane);
+/// What a script sends, a line for each step or frame.
+[[nodiscard]] std::vector<std::string> describe_steps(const Script& script);
 [[nodiscard]] std::string describe_settings(const H2Settings& settings);
 
 }  // namespace vulncheck::engine

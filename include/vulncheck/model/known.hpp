@@ -23,6 +23,9 @@ struct KnownIssue {
 /// Whether a glob names the row with that id, or its check.
 [[nodiscard]] bool selects(std::string_view glob, std::string_view id, std::string_view check);
 
+/// A row that was cut off has shown no failure, so nothing can excuse it.
+[[nodiscard]] bool can_be_known(const Row& row);
+
 /// Marks rows KNOWN and FIXED, says which failures are new or regressions, and notes the stale entries.
 void apply_known_issues(Run& run, const std::vector<KnownIssue>& issues);
 

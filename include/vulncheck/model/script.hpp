@@ -16,7 +16,8 @@ namespace vulncheck {
 
 enum class Awaited { read, response, interim, message, pong, ping_ack, settings_ack, headers, data, sync };
 constexpr auto spellings(Awaited /*unused*/) {
-  return std::array{"read", "response", "interim", "message", "pong", "ping_ack", "settings_ack", "headers", "data", "sync"};
+  return std::array{"read",     "response",     "interim", "message", "pong",
+                    "ping_ack", "settings_ack", "headers", "data",    "sync"};
 }
 
 struct Step {
@@ -37,19 +38,34 @@ struct HandshakeStep {
 
 /// A further demand on an event.
 struct Condition {
-  enum class Kind { body, body_has, body_lacks, body_size, echoes, headers, trailers, absent, saw, saw_no, grpc_status, predicate, version };
+  enum class Kind {
+    body,
+    body_has,
+    body_lacks,
+    body_size,
+    echoes,
+    headers,
+    trailers,
+    absent,
+    saw,
+    saw_no,
+    grpc_status,
+    predicate,
+    version
+  };
   Kind kind = Kind::body;
   std::string name;
   std::string value;
 };
 constexpr auto spellings(Condition::Kind /*unused*/) {
-  return std::array{"body", "body_has", "body_lacks", "body_size", "echoes", "headers", "trailers",
-                    "absent", "saw", "saw_no", "grpc_status", "predicate", "handshake"};
+  return std::array{"body",   "body_has", "body_lacks", "body_size",   "echoes",    "headers",  "trailers",
+                    "absent", "saw",      "saw_no",     "grpc_status", "predicate", "handshake"};
 }
 
 enum class Predicate { negotiated, range, gzip, json, no_trace, no_banner, clean_echo, ws_accept, http_date };
 constexpr auto spellings(Predicate /*unused*/) {
-  return std::array{"negotiated", "range", "gzip", "json", "no-trace", "no-banner", "clean-echo", "ws-accept", "http-date"};
+  return std::array{"negotiated", "range",      "gzip",      "json",     "no-trace",
+                    "no-banner",  "clean-echo", "ws-accept", "http-date"};
 }
 
 struct CodeRange {
@@ -68,6 +84,10 @@ struct Matcher {
   std::optional<std::uint32_t> stream;
   std::vector<Condition> conditions;
 };
+
+constexpr auto spellings(Matcher::Type /*unused*/) {
+  return std::array{"event", "close", "follow_up", "follow_up_refused", "baseline", "early", "any", "..."};
+}
 
 using Outcome = std::vector<Matcher>;
 

@@ -1,6 +1,7 @@
 // What happened on the wire, recorded before anything is judged.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -40,6 +41,12 @@ enum class EventKind {
   harness_error,  ///< Our side failed; never a verdict on the peer.
 };
 
+constexpr auto spellings(EventKind /*unused*/) {
+  return std::array{"response", "interim", "truncated", "garbage",     "GOAWAY",       "RST_STREAM", "settings_ack",
+                    "ping_ack", "text",    "binary",    "pong",        "ws_close",     "handshake",  "alert",
+                    "closed",   "reset",   "silence",   "unreachable", "harness_error"};
+}
+
 struct Event {
   EventKind kind = EventKind::response;
   std::uint32_t code = 0;  ///< Status, h2 error, close code (0 for none) or TLS alert.
@@ -57,7 +64,7 @@ struct Transcript {
   std::vector<Event> events;
   std::string sent;
   std::string received;
-  bool listening = true;  ///< False if the connection was refused.
+  bool listening = true;                 ///< False if the connection was refused.
   std::optional<std::string> alpn;       ///< Set once a TLS handshake has succeeded.
   std::optional<H2Settings> settings;    ///< Set once the server's first SETTINGS has come.
   std::optional<std::uint64_t> effects;  ///< The effect counter, read afterwards on a fresh connection.

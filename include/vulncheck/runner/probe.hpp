@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,7 +22,8 @@ struct Selection {
   Tier tier = Tier::quick;
   std::vector<std::string> only;  ///< Globs for a row or its check.
   std::vector<std::string> skip;
-  std::vector<std::string> tags;  ///< A row has them all.
+  std::vector<std::string> tags;          ///< A row has them all.
+  std::set<const corpus::Variant*> rows;  ///< If there are any, only these.
   std::size_t shard = 1;
   std::size_t shards = 1;
 };
@@ -80,7 +82,8 @@ struct Selected {
 /// Throws Error if a glob matches nothing.
 [[nodiscard]] std::vector<Selected> select(const corpus::Corpus& corpus, const Selection& selection);
 /// A row's tags: its check's own, its family and level, `positive` or `invalid`, and its file's name.
-[[nodiscard]] std::vector<std::string> tags_of(const corpus::Corpus& corpus, const corpus::Check& check, const corpus::Variant& variant);
+[[nodiscard]] std::vector<std::string> tags_of(const corpus::Corpus& corpus, const corpus::Check& check,
+                                               const corpus::Variant& variant);
 
 /// How a server that the probe started came to its end.
 struct ServerEnd {

@@ -30,7 +30,18 @@ class ResponseReader {
   [[nodiscard]] bool upgraded() const { return state_ == State::websocket; }
 
  private:
-  enum class State { status, headers, sized, chunk_size, chunk_data, chunk_end, trailers, until_close, websocket, done };
+  enum class State {
+    status,
+    headers,
+    sized,
+    chunk_size,
+    chunk_data,
+    chunk_end,
+    trailers,
+    until_close,
+    websocket,
+    done
+  };
   enum class Method { other, head, connect };
 
   std::optional<Event> advance(bool& stuck);

@@ -18,7 +18,18 @@ inline constexpr std::string_view client_magic = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r
 inline constexpr std::size_t frame_head_size = 9;
 
 namespace frame_type {
-enum : std::uint8_t { data, headers, priority, rst_stream, settings, push_promise, ping, goaway, window_update, continuation };
+enum : std::uint8_t {
+  data,
+  headers,
+  priority,
+  rst_stream,
+  settings,
+  push_promise,
+  ping,
+  goaway,
+  window_update,
+  continuation
+};
 }
 namespace flag {
 enum : std::uint8_t { end_stream = 1, ack = 1, end_headers = 4, padded = 8, priority = 0x20 };

@@ -1,0 +1,53 @@
+set positional-arguments
+
+bin := "build/release/vuln-check"
+gate := "VULN_CHECK=" + bin + " /usr/bin/python3 -m pytest -v -p no:cacheprovider tests/e2e/test_gates.py -k"
+core_routes := "ok,json,echo,echo-headers,stream,items,form,raise,big,cors,client-ip,static,marker,links,pcstatic,ws,grpc,grpc-echo,grpc-count"
+
+# List the recipes
+default:
+    @just --list
+
+# Build the optimised binary
+build:
+    @cmake --preset release --log-level=WARNING >/dev/null && cmake --build --preset release >&2
+
+# Install, build and run every test
+test *args:
+    tests/run "$@"
+
+# Run the formatters, linters and type checkers
+lint:
+    .ci/lint
+
+# Regenerate the reference pages from the cases
+docs: build
+    for page in checks coverage; do {{bin}} list --page $page >docs/$page.md; done
+
+# Start the fixture on ports 8000 and 8443
+vuln-target-up: build
+    @fixtures/target up
+
+# Stop that fixture
+vuln-target-down:
+    @fixtures/target down
+
+# Probe a running contract app strictly
+vuln-check base_url="http://127.0.0.1:8000" h2_url="https://127.0.0.1:8443" lane="all": build
+    @{{bin}} --base-url "$1" --h2-url "$2" --lane "$3" --strict --require {{core_routes}}
+
+# Prove that peers which do nothing pass nothing
+vuln-stub-gate: build
+    {{gate}} stub_gate
+
+# Prove that a server's death fails every later row
+vuln-canary-gate: build
+    {{gate}} canary_gate
+
+# Prove that held sockets show as residuals
+vuln-proc-gate: build
+    {{gate}} proc_gate
+
+# Play the fault catalogue against the fixture, or a URL
+vuln-catalogue *args: build
+    @{{bin}} catalogue "$@"
