@@ -2,12 +2,14 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("VULN_CHECK", ROOT / "build/dev/vuln-check")).resolve()
+STUB = ROOT / "fixtures/stubs/stub.py"
 RELEASE = Path(os.environ.get("VULN_CHECK_RELEASE", ROOT / "build/release/vuln-check")).resolve()
 
 
@@ -32,3 +34,39 @@ def judged(vuln_check, tmp_path):
         done.rows = done.report["rows"]
         return done
     return run
+
+
+@pytest.fixture
+def stub():
+    """Starts a stub of fixtures/stubs and returns its process, with its URL as .url."""
+    started = []
+
+    def start(mode):
+        process = subprocess.Popen([sys.executable, STUB, mode], stdout=subprocess.PIPE, text=True)
+        started.append(process)
+        process.url = f"http://127.0.0.1:{int(process.stdout.readline())}"
+        return process
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+@pytest.fixture
+def reference(tmp_path):
+    """Starts the reference server and returns its process, with .url, .tls_url, .ca and the probe's .arguments."""
+    started = []
+
+    def start(*options):
+        ca = tmp_path / f"ca-{len(started)}.pem"
+        process = subprocess.Popen([BINARY, "fixture", "--port", "0", "--tls-port", "0", "--cert-out", ca, *options],
+                                   stdout=subprocess.PIPE, text=True)
+        started.append(process)
+        plain, tls = (process.stdout.readline().split()[1] for _ in range(2))
+        process.url, process.tls_url, process.ca = f"http://127.0.0.1:{plain}", f"https://127.0.0.1:{tls}", ca
+        process.arguments = [process.url, process.tls_url, "--tls-ca", ca]
+        return process
+    yield start
+    for process in started:
+        process.terminate()
+        process.communicate()

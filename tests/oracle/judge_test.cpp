@@ -1,0 +1,117 @@
+#include <gmock/gmock.h>
+
+#include "vulncheck/oracle/judge.hpp"
+
+namespace vulncheck::oracle {
+namespace {
+
+using Type = Matcher::Type;
+
+Event answer(std::uint32_t status, std::string body = "") { return {.code = status, .body = std::move(body)}; }
+Event ok() { return answer(200, "ok"); }
+Event closed() { return {.kind = EventKind::closed}; }
+Event silence() { return {.kind = EventKind::silence}; }
+
+class Oracle : public testing::Test {
+ protected:
+  Verdict verdict(std::vector<Event> events) { return judge({script, profile, &control}, {.events = std::move(events)}).verdict; }
+
+  Profile profile{.baseline_body = "ok"};
+  Transcript control{.events = {ok(), ok(), closed()}};
+  Script script{.steps = {{.kind = Step::Kind::follow_up}},
+                .accept = {{{.type = Type::close}}, {{.codes = {{400, 499}}}, {.type = Type::close}}}};
+};
+
+TEST_F(Oracle, ARefusalBesideAWorkingControlPasses) {
+  EXPECT_EQ(verdict({answer(400), closed()}), Verdict::pass);
+  EXPECT_EQ(verdict({{.kind = EventKind::reset}}), Verdict::pass);
+}
+
+TEST_F(Oracle, ALaterCloseNeverExcusesA200) { EXPECT_EQ(verdict({ok(), closed()}), Verdict::fail); }
+
+TEST_F(Oracle, OnlyAMustFails) {
+  script.level = Level::should;
+  EXPECT_EQ(verdict({ok(), closed()}), Verdict::warn);
+}
+
+TEST_F(Oracle, SilenceIsNeverEvidence) {
+  EXPECT_EQ(verdict({silence()}), Verdict::timeout);
+  EXPECT_EQ(verdict({answer(400), silence()}), Verdict::timeout);
+  script.accept = {{{.type = Type::any}, {.type = Type::rest}}};
+  EXPECT_NE(verdict({silence()}), Verdict::pass);
+}
+
+TEST_F(Oracle, NoConnectionIsNoRefusal) { EXPECT_EQ(verdict({{.kind = EventKind::unreachable}}), Verdict::fail); }
+
+TEST_F(Oracle, AControlRefusedTheSameWayTakesThePassAway) {
+  control.events = {answer(405), closed()};
+  EXPECT_EQ(verdict({answer(405), closed()}), Verdict::skip);
+  EXPECT_EQ(verdict({answer(400), closed()}), Verdict::pass);
+  control.events = {closed()};
+  EXPECT_EQ(verdict({closed()}), Verdict::skip);
+}
+
+TEST_F(Oracle, AServedFollowUpFailsAtAnyLevelWhateverTheControlGot) {
+  script.desync = true;
+  script.level = Level::may;
+  control.events = {answer(405), ok(), closed()};
+  EXPECT_EQ(verdict({answer(405), ok(), closed()}), Verdict::fail);
+}
+
+TEST_F(Oracle, A404BaselineIsServiceAndNotARefusal) {
+  profile.baseline_status = 404;
+  control.events = {answer(404), closed()};
+  EXPECT_EQ(verdict({answer(404), closed()}), Verdict::fail);
+  script.accept = {{{.codes = {{404, 404}}}}};
+  EXPECT_EQ(verdict({answer(404), closed()}), Verdict::skip);
+}
+
+TEST_F(Oracle, AnEarlyAnswerAndACloseCountOnlyWhereTheControlKeepsItsConnection) {
+  script.accept = {{{.type = Type::early}, {.type = Type::close}}};
+  EXPECT_EQ(verdict({ok(), closed()}), Verdict::pass);
+  control.events = {ok(), closed()};
+  EXPECT_EQ(verdict({ok(), closed()}), Verdict::skip);
+  profile.features = {"reads-body"};
+  EXPECT_EQ(verdict({ok(), closed()}), Verdict::fail);
+}
+
+TEST_F(Oracle, ARefusedRequestMayHaveNoEffect) {
+  const auto judged = judge({script, profile, &control}, {.events = {answer(400), closed()}, .effects = 1});
+  EXPECT_EQ(judged.verdict, Verdict::fail);
+  EXPECT_EQ(judged.outcome, "400,close,effects=1");
+}
+
+TEST_F(Oracle, AnUnaskedInterimResponseChangesNothing) {
+  EXPECT_EQ(verdict({{.kind = EventKind::interim, .code = 103}, answer(400), closed()}), Verdict::pass);
+}
+
+TEST_F(Oracle, TheBaselineMayHoldAClock) {
+  profile.baseline_body = "up 9 s";
+  EXPECT_TRUE(is_baseline(answer(200, "up 10 s"), profile));
+  EXPECT_FALSE(is_baseline(answer(200, "down"), profile));
+}
+
+TEST_F(Oracle, ProgressSaysWhetherTheNextEventMatters) {
+  const auto after = [&](std::vector<Event> events) { return progress({script, profile, &control}, {.events = std::move(events)}); };
+  EXPECT_EQ(after({answer(400)}), Progress::open);
+  EXPECT_EQ(after({answer(400), closed()}), Progress::matched);
+  EXPECT_EQ(after({ok()}), Progress::lost);
+}
+
+TEST_F(Oracle, ARangeAnswerMustBeThePartThatWasAskedFor) {
+  profile.variables["static_content"] = "0123456789";
+  script = {.accept = {{{.conditions = {{Condition::Kind::predicate, "range"}}}}}};
+  const auto holds = [&](const std::string& range, const std::string& stated, const std::string& body) {
+    const Transcript seen{.events = {{.code = 206, .headers = {{"Content-Range", "bytes " + stated}}, .body = body}},
+                          .sent = "GET / HTTP/1.1\r\nRange: bytes=" + range + "\r\n\r\n"};
+    return judge({script, profile}, seen).verdict == Verdict::pass;
+  };
+  EXPECT_TRUE(holds("7-99999999999999999999999", "7-9/10", "789"));
+  EXPECT_TRUE(holds("-2", "8-9/10", "89"));
+  EXPECT_FALSE(holds("7-10", "7-10/10", "789"));
+  EXPECT_FALSE(holds("7-8", "7-8/10", "67"));
+  EXPECT_FALSE(holds("-0", "0-9/10", "0123456789"));
+}
+
+}  // namespace
+}  // namespace vulncheck::oracle
