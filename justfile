@@ -51,3 +51,15 @@ vuln-proc-gate: build
 # Play the fault catalogue against the fixture, or a URL
 vuln-catalogue *args: build
     @{{bin}} catalogue "$@"
+
+# Probe the fixture, or an --image of yours, under memory and pids limits
+vuln-container *args: build
+    @{{bin}} container "$@"
+
+# Prove that a real OOM kill is detected
+vuln-container-oom *args: build
+    @{{bin}} container --memory 12m --ballast 32 --expect-oom "$@"
+
+# Prove that container flags hold a misbehaving workload
+vuln-contain *args: build
+    @{{bin}} contain "$@"

@@ -86,14 +86,15 @@ std::string bash_completion(const Outline& root) {
     std::vector<std::string> names;
     std::vector<std::string> options;
     std::vector<std::string> valued;
+    names.reserve(command->commands.size());
     for (const auto& sub : command->commands) names.push_back(last_word(sub.path));
     for (const auto& argument : command->arguments) {
       if (!argument.positional) options.push_back(argument.name);
       if (!argument.positional && !argument.word.empty()) valued.push_back(argument.name);
     }
-    paths.push_back(shell_word(command->path));
-    cases += fmt::format("    {}) commands='{}' options='{}' valued=' {} ' ;;\n", paths.back(), bytes::join(names, " "),
-                         bytes::join(options, " "), bytes::join(valued, " "));
+    if (command != &root) paths.push_back(shell_word(command->path));
+    cases += fmt::format("    {}) commands='{}' options='{}' valued=' {} ' ;;\n", shell_word(command->path),
+                         bytes::join(names, " "), bytes::join(options, " "), bytes::join(valued, " "));
   }
   return fmt::format(R"(# shellcheck shell=bash
 _vuln_check() {{

@@ -13,7 +13,7 @@ constexpr std::size_t drifts_shown = 8;
 
 class Question {
  public:
-  Question(std::string id, std::string title, std::string why)
+  Question(const std::string& id, std::string title, std::string why)
       : row_{.id = id,
              .check = id,
              .lane = "container",
