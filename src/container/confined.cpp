@@ -134,8 +134,7 @@ Vitals read_vitals(process::Child& supervisor) {
       vitals.counters[name] = *number;
     }
   }
-  const auto& output = supervisor.err().text;
-  vitals.output = output.substr(output.size() - std::min(output.size(), output_tail));
+  vitals.output = supervisor.err().text;
   return vitals;
 }
 
@@ -148,7 +147,7 @@ net::Task<Vitals> probe_container(Session& session, std::string role, Words limi
     if (port != 0) supervising = supervising + Words{"--port", std::to_string(port)};
   }
   Container server(session.runtime, role, hardening + Words{"--network=none"} + limits, session.image,
-                   supervising + Words{"--"} + target.command);
+                   supervising + Words{"--"} + target.command, {.limit = output_tail, .tail = true});
   auto& supervisor = server.client();
   const bool spoke = co_await supervisor.first_lines(1, net::after(start_patience));
   const bool killed = supervisor.poll() && supervisor.poll()->code == 128 + SIGKILL;
@@ -158,7 +157,7 @@ net::Task<Vitals> probe_container(Session& session, std::string role, Words limi
     target.tls_ca = "/proc/1/root" + target.tls_ca;
     const Words joining{"--network=container:" + server.id(), "--pid=container:" + server.id()};
     Container probe(session.runtime, role + "-probe", hardening + joining, session.image,
-                    probe_arguments(target, words[1], session.options.probe_flags), report::max_report_size);
+                    probe_arguments(target, words[1], session.options.probe_flags), {.limit = report::max_report_size});
     // Unread, a talkative server's output would fill the pipes and stall it.
     while (!probe.client().poll() && !supervisor.poll()) co_await probe.client().wait(net::after(5ms));
     probed = co_await collect(probe.client());

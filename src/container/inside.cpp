@@ -252,7 +252,10 @@ void supervise(std::vector<std::string> command, const std::vector<int>& ports, 
     }
     signal = signals.wait(announced ? 100ms : 10ms);
   }
-  if (signal != SIGUSR1) ::_exit(1);
+  if (signal != SIGUSR1) {
+    ::sleep(1);  // The probe is ending too, and podman will not remove this container before that sibling.
+    ::_exit(1);
+  }
   auto counters = read_counters();
   counters.emplace("pids_peak", most_pids);  // Kernels before 6.1 keep no peak of their own.
   for (const auto& [name, value] : counters) say(fmt::format("{} {}", name, value));

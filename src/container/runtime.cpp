@@ -203,14 +203,14 @@ Words Runtime::sweep() {
 }
 
 Container::Container(Runtime& runtime, const std::string& role, const Words& flags, const Image& image,
-                     const Words& arguments, std::size_t output_limit)
+                     const Words& arguments, Capture capture)
     : runtime_(runtime), id_file_(runtime.folder_.path() / (role + ".id")), client_([&] {
         // Without a log driver, a workload's output cannot fill the disk behind our cap.
         const Words own{"run", "--rm", "--pull=never", "--log-driver=none", "--stop-timeout=0", "--cidfile", id_file_};
         auto command = runtime.command(own + runtime.labels() + runtime.options_.run_flags + flags +
                                        Words{image.digest.empty() ? image.name : image.digest} + arguments);
-        command.output_limit = output_limit;
-        command.keep_tail = false;
+        command.output_limit = capture.limit;
+        command.keep_tail = capture.tail;
         return command;
       }()) {}
 

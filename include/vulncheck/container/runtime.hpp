@@ -68,13 +68,17 @@ class Runtime {
 /// The argv that starts this binary in an image that has the context's `root/` copied to `prefix`.
 [[nodiscard]] Words launcher(const std::string& prefix);
 
+/// How much of each of a container's output streams is kept.
+struct Capture {
+  std::size_t limit = 1U << 20U;
+  bool tail = false;
+};
+
 /// One `run`, attached. The container removes itself when its first process ends.
 class Container {
  public:
-  static constexpr std::size_t default_output_limit = 1U << 20U;
-
   Container(Runtime& runtime, const std::string& role, const Words& flags, const Image& image, const Words& arguments,
-            std::size_t output_limit = default_output_limit);
+            Capture capture = {});
 
   [[nodiscard]] process::Child& client() { return client_; }
   /// Empty until the runtime has created the container.
