@@ -52,8 +52,12 @@ if(VULNCHECK_STATIC)
   vulncheck_library(fmt_headers fmt/format-inl.h)
   vulncheck_compile_once(fmt [[
 #include <fmt/format-inl.h>
-template char fmt::detail::decimal_point_impl<char>(locale_ref);
-template fmt::detail::thousands_sep_result<char> fmt::detail::thousands_sep_impl<char>(locale_ref);
+FMT_BEGIN_NAMESPACE
+using namespace detail;
+template char detail::decimal_point_impl<char>(locale_ref);
+template thousands_sep_result<char> detail::thousands_sep_impl<char>(locale_ref);
+template std::locale locale_ref::get<std::locale>() const;
+FMT_END_NAMESPACE
 ]])
   add_library(fmt::fmt ALIAS fmt)
   if(TARGET pugixml::static)
