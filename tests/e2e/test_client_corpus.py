@@ -236,3 +236,14 @@ def test_what_cannot_be_run_is_refused(vuln_check, arguments, text, message):
     done = vuln_check("corpus", *arguments, input=text)
     assert (done.returncode, done.stdout) == (3, "")
     assert message in done.stderr
+
+
+def test_a_known_failure_is_excused_but_not_another_shape_or_a_crash(check):
+    def code(outcome, *options):
+        return check(lines_of([{**BASIC, "outcome": outcome}]), "--tag", "status", *options).returncode
+
+    assert code("error", "--write-known", "known.toml") == 1
+    assert code("error", "--config", "known.toml") == 0
+    assert code("timeout", "--config", "known.toml") == 1
+    assert code("crash", "--write-known", "vuln-check.toml") == 1
+    assert code("crash") == 1

@@ -1,0 +1,44 @@
+"""Real client libraries against the whole response corpus, held to their pinned failures."""
+import json
+import subprocess
+import sys
+
+import pytest
+from conftest import BINARY, ROOT
+
+ADAPTERS = ROOT / "fixtures/adapters"
+# Long enough for a busy machine, and shorter than a stall.
+DEADLINE_MS = "1000"
+PINNED = {
+    "curl": ([BINARY.parent / "curl-adapter"], 74),
+    "undici": (["node", ADAPTERS / "undici/adapter.mjs"], 24),
+    "http-client": ([sys.executable, ADAPTERS / "http-client/adapter.py"], 289),
+}
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """Side by side, since each spends most of its time waiting out stalls."""
+    if not (ADAPTERS / "node_modules").exists():
+        subprocess.run(["npm", "ci", "--ignore-scripts"], cwd=ADAPTERS, check=True)
+    folder = tmp_path_factory.mktemp("adapters")
+    started = {
+        name: subprocess.Popen([BINARY, "corpus", "exec", "--config", ADAPTERS / name / "known.toml", "--deadline", "300",
+                                "--output", folder / name, name, *command, DEADLINE_MS],
+                               stdout=subprocess.PIPE, text=True)
+        for name, (command, _) in PINNED.items()}
+    return {name: (run.communicate()[0], run.returncode, folder / name) for name, run in started.items()}
+
+
+@pytest.mark.parametrize("name", PINNED)
+def test_a_real_client_fails_its_pinned_cases_and_no_others(runs, name):
+    summary, code, report = runs[name]
+    assert code == 0 and "stale" not in summary, summary
+    counts = json.loads(report.read_text())["counts"]
+    failures = PINNED[name][1]
+    assert (counts["failed"], counts["known"], counts["passed"]) == (failures, failures, counts["total"] - failures)
+
+
+def test_the_skeleton_works_as_it_is(vuln_check):
+    done = vuln_check("corpus", "exec", "--tag", "preservation", "skeleton", sys.executable, ADAPTERS / "skeleton.py")
+    assert done.returncode == 0, done.stderr
