@@ -63,3 +63,7 @@ vuln-container-oom *args: build
 # Prove that container flags hold a misbehaving workload
 vuln-contain *args: build
     @{{bin}} contain "$@"
+
+# Write the JSON, HTML and markdown report of each client adapter
+reports out="bench/results/clients": build
+    fixtures/adapters/reports build/release "$1"

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "vulncheck/bytes/notation.hpp"
+#include "vulncheck/cli/config.hpp"
 #include "vulncheck/cli/outputs.hpp"
 #include "vulncheck/report/documents.hpp"
 #include "vulncheck/report/json.hpp"
@@ -23,7 +24,7 @@ constexpr std::size_t shown_problems = 5;
 Run judged_run(Execution& execution, const ExecutionOptions& options) {
   Run run = begin_run("corpus." + execution.profile);
   adapter::add_rows(run, execution);
-  apply_known_issues(run, options.known);
+  apply_known_issues(run, options.known ? *options.known : load_config("").known);
   for (std::size_t index = 0; index < execution.results.size(); ++index) {
     const Row& row = run.rows[index];
     if (row.verdict == Verdict::known) execution.results[index].known = row.issue;
@@ -71,7 +72,7 @@ void print_summary(const report::Terminal& terminal, const Execution& execution,
 }
 
 /// Returns what went wrong. One report that cannot be written does not cost the others.
-std::vector<std::string> write_reports(const Execution& execution, const Run& run, const ExecutionOptions& options,
+std::vector<std::string> write_reports(const Execution& execution, Run& run, const ExecutionOptions& options,
                                        const std::string& output) {
   std::vector<std::string> troubles;
   const auto attempt = [&](const std::string& path, const std::function<void()>& write) {
@@ -84,6 +85,7 @@ std::vector<std::string> write_reports(const Execution& execution, const Run& ru
   const auto document = [&](const std::string& path, std::string (*render)(const Execution&)) {
     attempt(path, [&] { write_output(path, [&](const bytes::Sink& sink) { sink(render(execution)); }); });
   };
+  attempt(options.write_known, [&] { write_known(options.write_known, run); });
   attempt(options.junit, [&] {
     if (const auto aside = report::merge_junit(run, options.junit)) {
       fmt::print(stderr, "vuln-check: the file was not JUnit XML; it is kept as {}\n", printable(aside->string()));
@@ -103,9 +105,12 @@ void add_tag_option(Command& command, std::vector<std::string>& tags) {
 }
 
 void add_judging_options(Command& command, ExecutionOptions& options) {
+  const auto take_config = [&options](const std::string& file) { options.known = load_config(file).known; };
   add_tag_option(command, options.tags);
   command.flag("--exit-zero", options.exit_zero, "Exit with 0 whatever the report says")
       .flag("--allow-failures", options.allow_failures, "Exit with 0 on failed cases; write no report of a broken run")
+      .option("--config", "FILE", take_config, "Known and fixed issues (./vuln-check.toml if there is one)")
+      .option("--write-known", "FILE", options.write_known, "Add today's failures to this file as known issues")
       .heading("Reports")
       .option("--output", "FILE", options.output, "Write the execution report (JSON) here")
       .option("--html-output", "FILE", options.html_output, "Write it as one HTML page")
@@ -120,7 +125,7 @@ void add_execution_options(Command& command, ExecutionOptions& options) {
 }
 
 ExitCode publish(Execution execution, const ExecutionOptions& options) {
-  const Run run = judged_run(execution, options);
+  Run run = judged_run(execution, options);
   const bool taken = options.html_output == "-" || options.markdown_output == "-" || options.json == "-";
   const std::string output = options.output.empty() && !options.summary_only && !taken ? "-" : options.output;
   const bool withheld = options.allow_failures && !adapter::ran_soundly(execution);

@@ -1,6 +1,7 @@
 // The options and the ending that `corpus exec`, `profile-exec` and `server-exec` share.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,7 @@ struct ExecutionOptions {
   std::string markdown_output;
   std::string json;  ///< In the probe's format.
   std::string junit;
-  std::vector<KnownIssue> known;  ///< From --config, which is read before anything runs.
+  std::optional<std::vector<KnownIssue>> known;  ///< From --config, which is read before anything runs.
   std::string write_known;
 };
 
