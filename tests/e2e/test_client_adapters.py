@@ -23,8 +23,8 @@ def runs(tmp_path_factory):
         subprocess.run(["npm", "ci", "--ignore-scripts"], cwd=ADAPTERS, check=True)
     folder = tmp_path_factory.mktemp("adapters")
     started = {
-        name: subprocess.Popen([BINARY, "corpus", "exec", "--config", ADAPTERS / name / "known.toml", "--deadline", "300",
-                                "--output", folder / name, name, *command, DEADLINE_MS],
+        name: subprocess.Popen([BINARY, "corpus", "exec", "--config", ADAPTERS / name / "known.toml",
+                                "--deadline", "300", "--output", folder / name, name, *command, DEADLINE_MS],
                                stdout=subprocess.PIPE, text=True)
         for name, (command, _) in PINNED.items()}
     return {name: (run.communicate()[0], run.returncode, folder / name) for name, run in started.items()}
