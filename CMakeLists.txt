@@ -61,6 +61,9 @@ include(src/cmake/package.cmake)
 
 add_subdirectory(fixtures/adapters/curl)
 
+add_executable(floor tests/bench/floor.cpp)
+target_link_libraries(floor PRIVATE vc_runner)
+
 if(VULNCHECK_TESTS)
   enable_testing()
   add_subdirectory(tests)

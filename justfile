@@ -20,6 +20,10 @@ test *args:
 lint:
     .ci/lint
 
+# Measure the probe beside its floor and any peer on PATH
+bench: build
+    tests/bench/bench.py build/release
+
 # Regenerate the reference pages from the cases
 docs: build
     for page in checks coverage; do {{bin}} list --page $page >docs/$page.md; done

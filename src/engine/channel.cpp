@@ -31,6 +31,7 @@ net::Task<> Channel::open(const HandshakeStep* subject) {
   connection_.reset();
   ending_.reset();
   writable_ = true;
+  mark(Turn::Kind::connect);
   net::Lease lease = terms_.budget->lease();
   net::Dialled dialled = co_await net::dial(*route_.endpoint, std::move(lease), terms_.deadline);
   if (!dialled.connection) {
@@ -79,6 +80,7 @@ net::Task<> Channel::flush() {
   const std::string bytes = std::exchange(queued_, {});
   if (bytes.empty() || !is_open() || !writable_) co_return;
   transcript_.sent += bytes;
+  mark(Turn::Kind::write);
   const net::Io result = co_await connection_->write(bytes, terms_.deadline);
   writable_ = result == net::Io::ok;
 }
@@ -86,12 +88,20 @@ net::Task<> Channel::flush() {
 net::Task<> Channel::split() {
   co_await flush();
   if (!is_open() || !peer_reads_) co_return;
+  mark(Turn::Kind::split);
   const net::Deadline until = std::min(terms_.deadline, net::after(patience_for_a_read));
   peer_reads_ = co_await connection_->drained(until);
 }
 
+net::Task<> Channel::pause(std::chrono::milliseconds length) {
+  co_await flush();
+  mark(Turn::Kind::pause);
+  co_await net::sleep_until(std::min(terms_.deadline, net::Clock::now() + length));
+}
+
 net::Task<> Channel::half_close() {
   co_await flush();
+  mark(Turn::Kind::fin);
   if (is_open()) connection_->half_close();
   writable_ = false;
 }

@@ -20,6 +20,7 @@ class Channel {
   net::Task<> flush();
   /// Flushes, and waits briefly for the server to read, so that the next bytes reach it in another read.
   net::Task<> split();
+  net::Task<> pause(std::chrono::milliseconds length);
   net::Task<> half_close();
 
   /// The next bytes; none if `until` passed, or if the connection has ended.
@@ -28,6 +29,9 @@ class Channel {
   [[nodiscard]] const std::optional<Event>& ending() const { return ending_; }
 
  private:
+  void mark(Turn::Kind kind) {
+    transcript_.turns.push_back({kind, transcript_.sent.size(), transcript_.received.size()});
+  }
   void record(const net::Handshake& handshake, bool subject);
 
   Route route_;

@@ -104,8 +104,7 @@ class Player {
         co_await await(step.awaited);
         break;
       case Step::Kind::pause:
-        co_await channel_.flush();
-        co_await net::sleep_until(std::min(terms_.deadline, net::Clock::now() + step.pause));
+        co_await channel_.pause(step.pause);
         break;
       case Step::Kind::fin:
         co_await channel_.half_close();

@@ -149,11 +149,10 @@ class Discovery {
       Fields fields;
       const char* body = "";
     };
-    std::vector<Probe> probes{{"writer", "GET", "/__httnope__/response/plain"}};
+    std::vector<Probe> probes{{"writer", "GET", "/__httnope__/response/plain"}, {"stream", "GET", "/stream/1"}};
     if (!uses_h2(profile_.lane)) {
       probes.insert(probes.end(),
-                    {{"stream", "GET", "/stream/1"},
-                     {"raise", "GET", "/raise"},
+                    {{"raise", "GET", "/raise"},
                      {"big", "GET", "/big"},
                      {"client-ip", "GET", "/client-ip"},
                      {"pcstatic", "GET", "/pcstatic/hello.txt"},

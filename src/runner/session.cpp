@@ -21,7 +21,9 @@ net::Task<Transcript> Session::play_on(net::ConnectionBudget& budget, const Scri
                             .follow_up_in_turn = profile.has("keep-alive") && !profile.has("pipelining"),
                             .honours_close = honours_close,
                             .progress = [&](const Transcript& seen) { return oracle::progress(evidence, seen); }};
-  co_return co_await engine::play(script, target.route(profile.lane), terms);
+  Transcript seen = co_await engine::play(script, target.route(profile.lane), terms);
+  if (settings.on_exchange) settings.on_exchange(profile.lane, script, seen);
+  co_return seen;
 }
 
 net::Task<Transcript> Session::play(const Script& script, net::Seconds limit, const Transcript* control) {

@@ -18,6 +18,12 @@ std::string window_update(std::uint32_t stream) {
   return encode({frame_type::window_update, 0, stream, bytes::big_endian(refill, 4)});
 }
 
+/// RFC 9113 section 6.5.2, for a server.
+bool is_valid_setting(std::uint16_t id, std::uint32_t value) {
+  if (id == setting::max_frame_size) return value >= 16384 && value <= 0xffffff;
+  return id == setting::enable_push ? value == 0 : id != setting::window_size || value <= 0x7fffffff;
+}
+
 /// RFC 9113 section 8.2.1.
 bool is_valid_field(const Field& field) {
   const auto bad_in_name = [](unsigned char octet) {
@@ -133,7 +139,13 @@ void H2Session::on_frame(const Frame& frame) {
 
 void H2Session::on_settings(const Frame& frame) {
   if (!frame.has(flag::ack)) {
-    if (!server_settings_) server_settings_ = settings_in(frame);
+    const H2Settings settings = settings_in(frame);
+    for (const auto& [id, value] : settings) {
+      if (!is_valid_setting(id, value)) {
+        throw Violation{fmt::format("the server set {} to {}", name_in(setting_names(), id), value)};
+      }
+    }
+    if (!server_settings_) server_settings_ = settings;
     replies_ += encode({frame_type::settings, flag::ack});
     return;
   }

@@ -16,8 +16,8 @@ RELEASE = Path(os.environ.get("VULN_CHECK_RELEASE", ROOT / "build/release/vuln-c
 @pytest.fixture
 def vuln_check(tmp_path):
     """Runs the binary in the test's own folder and returns the finished process, with text output."""
-    def run(*arguments, **options):
-        return subprocess.run([BINARY, *map(str, arguments)], cwd=tmp_path, capture_output=True, text=True,
+    def run(*arguments, binary=BINARY, **options):
+        return subprocess.run([binary, *map(str, arguments)], cwd=tmp_path, capture_output=True, text=True,
                               timeout=600, **options)
     return run
 
@@ -25,10 +25,10 @@ def vuln_check(tmp_path):
 @pytest.fixture
 def judged(vuln_check, tmp_path):
     """Runs a command that judges and returns the process, with its JSON as .report and the rows as .rows."""
-    def run(*arguments, then=()):
+    def run(*arguments, then=(), **options):
         path = tmp_path / "report.json"
         path.unlink(missing_ok=True)
-        done = vuln_check(*arguments, "--json", path, *then)
+        done = vuln_check(*arguments, "--json", path, *then, **options)
         assert path.exists(), done.stdout + done.stderr
         done.report = json.loads(path.read_text())
         done.rows = done.report["rows"]

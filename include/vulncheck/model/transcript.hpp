@@ -60,7 +60,16 @@ struct Event {
 
 [[nodiscard]] bool is_close(const Event& event);
 
+/// One thing that we did on the connection, with how many bytes had passed each way once it was done.
+struct Turn {
+  enum class Kind { connect, write, split, pause, fin };
+  Kind kind = Kind::write;
+  std::size_t sent = 0;
+  std::size_t received = 0;
+};
+
 struct Transcript {
+  std::vector<Turn> turns;
   std::vector<Event> events;
   std::string sent;
   std::string received;

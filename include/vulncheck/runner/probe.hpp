@@ -71,6 +71,8 @@ struct Settings {
   bool observe = true;  ///< False leaves a started server unobserved, so that its checks run side by side.
 
   std::function<void(Lane lane, std::size_t done, std::size_t total)> on_progress;
+  /// Sees every exchange, discovery and canaries included.
+  std::function<void(Lane lane, const Script& script, const Transcript& seen)> on_exchange;
 };
 
 struct Selected {
