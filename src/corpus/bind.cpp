@@ -11,7 +11,7 @@ using Type = Matcher::Type;
 void collect_names(const Value& value, std::vector<std::string_view>& names) {
   if (value.type() == Value::Type::string) {
     std::ranges::copy(bytes::names_in(value.text()), std::back_inserter(names));
-    if (value.key() == "upgrade") names.emplace_back("ws_path");
+    if (value.key() == "upgrade" && value.text() == "websocket") names.emplace_back("ws_path");
     if (value.key() == "request" && value.text() == "body") names.emplace_back("post_path");
     if (value.key() == "predicate" && value.text() == "range") names.emplace_back("static_content");
   } else if (value.type() == Value::Type::list || value.type() == Value::Type::table) {
@@ -124,6 +124,7 @@ Script bind(const Corpus& corpus, const Check& check, const Variant& variant, co
     axes = variables_of(variant, routed);
   }
   read_steps(script, layers.at("steps"), check.family, profile, scope);
+  if (std::ranges::any_of(names, [](std::string_view name) { return name.ends_with("_streams"); })) script.streams = 0;
   return script;
 }
 

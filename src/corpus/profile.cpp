@@ -132,6 +132,11 @@ Fields request_fields(const Profile& profile, std::string_view method, std::stri
   return fields;
 }
 
+std::string header_block(const Profile& profile, const Fields& fields) {
+  const auto size = bytes::number_in(profile.variables.at("table_size"));
+  return (size < default_table_size ? wire::hpack_integer(size, 5, 0x20) : "") + wire::hpack_block(fields);
+}
+
 Profile initial_profile(Lane lane, const std::string& host, std::uint16_t port, const std::string& path,
                         const Fields& extra_headers) {
   Profile profile{.lane = lane};
@@ -157,7 +162,6 @@ Profile initial_profile(Lane lane, const std::string& host, std::uint16_t port, 
     }
   }
   variables["extra_headers"] = field_lines(profile.extra_headers);
-  variables["get_block"] = wire::hpack_block(request_fields(profile, "GET", path));
   variables["follow_up"] =
       fmt::format("GET {} HTTP/1.1\r\nHost: {}\r\n{}User-Agent: vuln-check\r\nConnection: close\r\n\r\n", path,
                   variables["authority"], variables["extra_headers"]);
@@ -178,9 +182,10 @@ void learn_settings(Profile& profile, const H2Settings& settings) {
     profile.variables[over] = std::to_string(value + 1);
   };
   learn(wire::setting::max_frame_size, 16384, "max_frame_size", "over_frame_size");
-  learn(wire::setting::max_streams, 100, "max_streams", "over_streams");
-  learn(wire::setting::table_size, 4096, "table_size", "over_table_size");
+  learn(wire::setting::max_streams, max_frames / 2, "max_streams", "over_streams");
+  learn(wire::setting::table_size, default_table_size, "table_size", "over_table_size");
   learn(wire::setting::window_size, 65535, "window_size", "over_window_size");
+  profile.variables["get_block"] = header_block(profile, request_fields(profile, "GET", profile.variables.at("path")));
   if (settings.contains(wire::setting::max_streams)) profile.features.insert("max-streams");
 }
 
@@ -224,7 +229,7 @@ Script request(const Profile& profile, std::string_view method, std::string_view
   if (uses_h2(profile.lane)) {
     script.preface = {{setting::enable_push, 0}};
     const auto flags = static_cast<std::uint8_t>(flag::end_headers | (body.empty() ? flag::end_stream : 0));
-    bytes = encode({frame_type::headers, flags, 1, hpack_block(h2_fields(profile, method, path, all))});
+    bytes = encode({frame_type::headers, flags, 1, header_block(profile, h2_fields(profile, method, path, all))});
     if (!body.empty()) bytes += encode({frame_type::data, flag::end_stream, 1, body});
   } else {
     if (last) all.emplace_back("Connection", "close");

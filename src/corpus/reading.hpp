@@ -11,6 +11,9 @@ namespace vulncheck::corpus {
 /// The pseudo-headers of a request, and the user's extra headers.
 [[nodiscard]] Fields request_fields(const Profile& profile, std::string_view method, std::string_view path);
 
+/// The fields as a whole block, after the size update that a small table calls for (RFC 9113 section 4.3.1).
+[[nodiscard]] std::string header_block(const Profile& profile, const Fields& fields);
+
 /// A number up to `most`, or the index of a name in `names`.
 [[nodiscard]] std::uint64_t number_or_name(const tomlfile::Value& value, const std::string& text, std::uint64_t most,
                                            const std::vector<std::string>& names = {});

@@ -194,7 +194,7 @@ class StepReader {
     return stream;
   }
 
-  [[nodiscard]] std::string frame_payload() const {
+  [[nodiscard]] std::string frame_payload(bool opens_block) const {
     Fields fields;
     if (const auto method = text("request"); !method.empty()) {
       const auto variable = [&](const char* name) { return bytes::render(name, *scope_); };
@@ -208,13 +208,18 @@ class StepReader {
         fields.emplace_back(render(pair.items()[0], *scope_), render(pair.items()[1], *scope_));
       }
     }
-    return text("prefix") + wire::hpack_block(fields) + text("payload");
+    return text("prefix") +
+           (opens_block && !fields.empty() ? header_block(profile_, fields) : wire::hpack_block(fields)) +
+           text("payload");
   }
 
   void read_frame() {
     wire::Frame frame{static_cast<std::uint8_t>(number("frame", UINT8_MAX, wire::frame_type_names())), frame_flags(),
                       frame_stream()};
-    const std::string payload = frame_payload();
+    const std::string payload = frame_payload(frame.type == wire::frame_type::headers);
+    if (frame.type == wire::frame_type::headers) open_streams_.insert(frame.stream);
+    if (frame.type == wire::frame_type::rst_stream) open_streams_.erase(frame.stream);
+    script_.streams = std::max(script_.streams, open_streams_.size() + 1);  // With the sentinel's.
     std::optional<std::uint32_t> length;
     if (step_->find("length") != nullptr) length = number("length", 0xffffff);
 
@@ -244,6 +249,7 @@ class StepReader {
   std::size_t steps_ = 0;
   std::size_t size_ = 0;
   std::size_t frames_ = 0;
+  std::set<std::uint32_t> open_streams_;
   std::uint32_t last_stream_ = 0;
   std::uint32_t highest_stream_ = 0;
 };

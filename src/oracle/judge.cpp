@@ -62,11 +62,14 @@ class Reading {
       return conclude(Verdict::fail, "desync: a request was served after framing that has no one valid parse");
     }
     if (refused_like_the_control()) return conclude(Verdict::skip, "the valid control was refused the same way");
+    if (control_ != nullptr && lost_its_place(*control_, profile_) && outcome_of(*control_) == outcome_of(seen_)) {
+      return conclude(Verdict::skip, "the valid control went wrong in the same way");
+    }
     if (has(EventKind::unreachable)) return conclude(Verdict::fail, "");
 
     if (const Outcome* accepted = explaining(script_.accept)) {
       const bool early = std::ranges::count(*accepted, Type::early, &Matcher::type) > 0;
-      if (early && control_ != nullptr && !follow_up_was_served(*control_)) {
+      if (hides_the_body(*accepted, early)) {
         return conclude(Verdict::skip, "so does the valid control, which hides whether the body was read");
       }
       if (!early && seen_.effects && *seen_.effects != script_.effects) {
@@ -200,8 +203,13 @@ class Reading {
            std::any_of(first + 1, events_.end(), [&](const Event* event) { return is_baseline(*event, profile_); });
   }
 
-  [[nodiscard]] bool follow_up_was_served(const Transcript& control) const {
-    return std::ranges::count(control.events, EventKind::response, &Event::kind) >= 2;
+  /// A server that answers without reading and then closes does so whatever the body is.
+  [[nodiscard]] bool hides_the_body(const Outcome& accepted, bool early) const {
+    const bool unread = script_.has_body && !uses_h2(profile_.lane) && !profile_.has("reads-body") &&
+                        accepted.front().served && !events_.empty() && is_served(events_.front()->code) &&
+                        !script_.desync;
+    return (early || unread) && control_ != nullptr &&
+           std::ranges::count(control_->events, EventKind::response, &Event::kind) < 2;
   }
 
   [[nodiscard]] bool refused_like_the_control() const {
@@ -292,6 +300,14 @@ bool works(const Transcript& exchange, const Profile& profile) {
   if (answer->kind == EventKind::response) return answer->code < 400 || answer->code == profile.baseline_status;
   return answer->kind == EventKind::handshake || answer->kind == EventKind::ws_pong ||
          answer->kind == EventKind::ws_text || answer->kind == EventKind::ws_binary;
+}
+
+bool lost_its_place(const Transcript& exchange, const Profile& profile) {
+  if (uses_h2(profile.lane) || !exchange.sent.ends_with(profile.variables.at("follow_up"))) return false;
+  const Event* first = first_answer(exchange);
+  const auto last = std::find_if_not(exchange.events.rbegin(), exchange.events.rend(), is_ending);
+  return first != nullptr && first->kind == EventKind::response && &*last != first &&
+         last->kind != EventKind::interim && !is_baseline(*last, profile);
 }
 
 Judgement judge(const Evidence& evidence, const Transcript& seen) { return Reading(evidence, seen).judge(); }

@@ -216,11 +216,17 @@ class Discovery {
                 "does not echo a POST");
     if (uses_h2(profile_.lane) || !profile_.has("body")) co_return;
 
-    const Fields chunked{{"Transfer-Encoding", "chunked"}};
-    const Script script =
-        with_follow_up(corpus::request(profile_, profile_.variables.at("post_method"),
-                                       profile_.variables.at("post_path"), chunked, "2\r\nab\r\n0\r\n\r\n", false));
-    const Transcript seen = co_await session_.play(script, session_.timeout());
+    const auto followed = [&](const Fields& fields, std::string_view body) {
+      const auto& variables = profile_.variables;
+      return with_follow_up(
+          corpus::request(profile_, variables.at("post_method"), variables.at("post_path"), fields, body, false));
+    };
+    // Some servers pipeline plain GETs and lose a request that comes right behind a body.
+    Script script = followed({}, "ab");
+    Transcript seen = co_await session_.play(script, session_.timeout());
+    if (seen.events.size() == 2 && seen.events.back().kind == EventKind::silence) profile_.features.erase("pipelining");
+    script = followed({{"Transfer-Encoding", "chunked"}}, "2\r\nab\r\n0\r\n\r\n");
+    seen = co_await session_.play(script, session_.timeout());
     note("chunked", oracle::works(seen, profile_));
   }
 

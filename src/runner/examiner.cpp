@@ -21,6 +21,20 @@ bool hung(const Transcript& control) {
   return answer == nullptr || answer->kind == EventKind::silence;
 }
 
+/// Why the server's SETTINGS forbid this script, or nothing.
+std::string unfit(const corpus::Check& check, const Script& script, const Profile& profile) {
+  const auto stated = [&](const char* name) { return bytes::number_in(profile.variables.at(name)); };
+  if (script.streams > stated("max_streams")) {
+    return fmt::format("it may hold {} streams open, and the server allows {}", script.streams, stated("max_streams"));
+  }
+  const bool uses_table = std::ranges::any_of(check.refs, [](const auto& ref) { return ref.starts_with("rfc7541"); });
+  if (uses_table && stated("table_size") < corpus::default_table_size) {
+    return fmt::format("it assumes an HPACK table of {} bytes, and the server allows {}", corpus::default_table_size,
+                       stated("table_size"));
+  }
+  return {};
+}
+
 }  // namespace
 
 std::string redacted(std::string text, const Fields& headers) {
@@ -88,21 +102,28 @@ net::Task<std::vector<Row>> Examiner::run_controls(const std::vector<Batch>& bat
 }
 
 net::Task<> Examiner::run_control(const corpus::Check& control, std::vector<Row>& rows) {
-  const Script script = corpus::bind(corpus_, control, control.variants.front(), session_.profile, word_);
+  const Profile& profile = session_.profile;
+  Script script = corpus::bind(corpus_, control, control.variants.front(), profile, word_);
+  if (!unfit(control, script, profile).empty()) script.sentinel.clear();
   Transcript& seen = controls_[&control];
   seen = co_await session_.play(script, session_.timeout());
   const Event* answer = oracle::first_answer(seen);
   const bool refused =
       answer != nullptr && answer->kind == EventKind::response && (answer->code < 500 || answer->code == 501);
-  if (control.tagged("optional") || refused || oracle::works(seen, session_.profile) || session_.out_of_time())
-    co_return;
-  Row row = own_row(session_.profile.lane, "CONTROL/" + control.id, "A valid exchange gets a proper answer",
-                    hung(seen) ? Verdict::timeout : Verdict::warn, oracle::narrate(seen));
-  row.why = "The checks that are compared with this exchange cannot tell a refusal from it.";
-  row.expected = "a response that is not a server error";
+  const bool desynced = oracle::lost_its_place(seen, profile);
+  if (!desynced && (control.tagged("optional") || refused || oracle::works(seen, profile))) co_return;
+  if (session_.out_of_time()) co_return;
+  const Verdict verdict = desynced ? Verdict::fail : hung(seen) ? Verdict::timeout : Verdict::warn;
+  Row row = own_row(profile.lane, "CONTROL/" + control.id, "A valid exchange gets a proper answer", verdict,
+                    oracle::narrate(seen));
+  row.why = desynced ? "Part of a valid request was read as the next one."
+                     : "The checks that are compared with this exchange cannot tell a refusal from it.";
+  row.expected =
+      desynced ? "a response, then the follow-up served or a close" : "a response that is not a server error";
+  row.refs = {desynced ? "rfc9112#9.3" : "rfc9110#15.6"};
   row.outcome = oracle::outcome_of(seen);
-  row.level = Level::should;
-  row.severity = Severity::medium;
+  row.level = desynced ? Level::must : Level::should;
+  row.severity = desynced ? Severity::high : Severity::medium;
   attach(row, seen, session_);
   rows.push_back(std::move(row));
 }
@@ -123,6 +144,9 @@ net::Task<> Examiner::examine(const corpus::Check& check, const corpus::Variant&
     co_return settle(row, Verdict::skip, "beyond-bounds",
                      fmt::format("the server's limit is beyond the probe's: {}", error.what()));
   }
+
+  if (auto reason = unfit(check, script, profile); !reason.empty())
+    co_return settle(row, Verdict::skip, "beyond-settings", std::move(reason));
 
   const bool counts_effects = !script.effect_token.empty() && profile.has("effects");
   if (counts_effects && session_.settings.request_server)

@@ -50,9 +50,15 @@ net::Task<CanaryResult> Session::canary(net::Seconds limit) {
 
 net::Task<Baseline> take_baseline(Session& session, net::Seconds limit) {
   Profile& profile = session.profile;
-  const Script script = corpus::request(profile, "GET", profile.variables.at("path"));
   Baseline baseline;
-  baseline.seen = co_await session.play(script, limit);
+  // The server's SETTINGS may call for another encoding of the request, and then it goes again.
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    const std::string block = profile.variables.at("get_block");
+    const Script script = corpus::request(profile, "GET", profile.variables.at("path"));
+    baseline.seen = co_await session.play(script, limit);
+    corpus::learn_settings(profile, baseline.seen.settings.value_or(H2Settings{}));
+    if (block == profile.variables.at("get_block")) break;
+  }
   const Transcript& seen = baseline.seen;
   const Event* answer = oracle::first_answer(seen);
   const bool responded = answer != nullptr && answer->kind == EventKind::response;
@@ -65,7 +71,6 @@ net::Task<Baseline> take_baseline(Session& session, net::Seconds limit) {
     baseline.state = Baseline::State::answered;
     profile.baseline_status = answer->code;
     profile.baseline_body = answer->body;
-    corpus::learn_settings(profile, seen.settings.value_or(H2Settings{}));
   }
   co_return baseline;
 }

@@ -9,7 +9,7 @@ namespace vulncheck::runner {
 inline constexpr std::size_t connections_at_once = 4;
 inline constexpr std::size_t canaries_at_once = 2;
 /// The most that discovery opens on one lane.
-inline constexpr std::size_t discovery_connections = 40;
+inline constexpr std::size_t discovery_connections = 44;
 
 /// What the lanes of one run share.
 struct Budgets {

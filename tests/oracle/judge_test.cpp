@@ -14,9 +14,11 @@ Event silence() { return {.kind = EventKind::silence}; }
 
 class Oracle : public testing::Test {
  protected:
-  Verdict verdict(std::vector<Event> events) { return judge({script, profile, &control}, {.events = std::move(events)}).verdict; }
+  Verdict verdict(std::vector<Event> events) {
+    return judge({script, profile, &control}, {.events = std::move(events)}).verdict;
+  }
 
-  Profile profile{.baseline_body = "ok"};
+  Profile profile{.baseline_body = "ok", .variables = {{"follow_up", "FOLLOW-UP"}}};
   Transcript control{.events = {ok(), ok(), closed()}};
   Script script{.steps = {{.kind = Step::Kind::follow_up}},
                 .accept = {{{.type = Type::close}}, {{.codes = {{400, 499}}}, {.type = Type::close}}}};
@@ -75,6 +77,22 @@ TEST_F(Oracle, AnEarlyAnswerAndACloseCountOnlyWhereTheControlKeepsItsConnection)
   EXPECT_EQ(verdict({ok(), closed()}), Verdict::fail);
 }
 
+TEST_F(Oracle, AServerThatNeverReadsABodyAndAlwaysClosesPassesNoValidBody) {
+  script.has_body = true;
+  script.accept = {{{.served = true}, {.type = Type::close}}};
+  control.events = {ok(), closed()};
+  EXPECT_EQ(verdict({ok(), closed()}), Verdict::skip);
+  profile.features = {"reads-body"};
+  EXPECT_EQ(verdict({ok(), closed()}), Verdict::pass);
+}
+
+TEST_F(Oracle, ADefectThatTheControlShowsTooIsNotCountedAgain) {
+  control = {.events = {ok(), answer(501), closed()}, .sent = "FOLLOW-UP"};
+  EXPECT_TRUE(lost_its_place(control, profile));
+  EXPECT_EQ(verdict({ok(), answer(501), closed()}), Verdict::skip);
+  EXPECT_EQ(verdict({ok(), closed()}), Verdict::fail);
+}
+
 TEST_F(Oracle, ARefusedRequestMayHaveNoEffect) {
   const auto judged = judge({script, profile, &control}, {.events = {answer(400), closed()}, .effects = 1});
   EXPECT_EQ(judged.verdict, Verdict::fail);
@@ -92,7 +110,9 @@ TEST_F(Oracle, TheBaselineMayHoldAClock) {
 }
 
 TEST_F(Oracle, ProgressSaysWhetherTheNextEventMatters) {
-  const auto after = [&](std::vector<Event> events) { return progress({script, profile, &control}, {.events = std::move(events)}); };
+  const auto after = [&](std::vector<Event> events) {
+    return progress({script, profile, &control}, {.events = std::move(events)});
+  };
   EXPECT_EQ(after({answer(400)}), Progress::open);
   EXPECT_EQ(after({answer(400), closed()}), Progress::matched);
   EXPECT_EQ(after({ok()}), Progress::lost);

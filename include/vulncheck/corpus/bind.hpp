@@ -6,6 +6,7 @@
 namespace vulncheck::corpus {
 
 inline constexpr std::size_t max_frames = 2000;
+inline constexpr std::size_t default_table_size = 4096;
 
 struct Feature {
   std::string_view name;

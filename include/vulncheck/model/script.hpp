@@ -97,6 +97,8 @@ struct Script {
   std::vector<Step> steps;
   std::string sentinel;  ///< The header block of the h2 follow-up; empty for none.
 
+  std::size_t streams = 0;  ///< The most h2 streams that may be open at once; 0 if their limit is the subject.
+
   Level level = Level::must;
   std::vector<Outcome> accept;
   std::vector<Outcome> tolerate;

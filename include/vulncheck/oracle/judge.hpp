@@ -26,6 +26,8 @@ struct Judgement {
 
 /// Whether a valid exchange was taken: its first answer is a success, or the baseline's status.
 [[nodiscard]] bool works(const Transcript& exchange, const Profile& profile);
+/// Whether a valid exchange was answered, and its follow-up then got something other than the baseline or a close.
+[[nodiscard]] bool lost_its_place(const Transcript& exchange, const Profile& profile);
 [[nodiscard]] bool is_baseline(const Event& event, const Profile& profile);
 /// From the trailers, or from a response that has nothing else.
 [[nodiscard]] std::optional<std::string> grpc_status_of(const Event& event);
