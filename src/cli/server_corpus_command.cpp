@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "vulncheck/adapter/client_case.hpp"
 #include "vulncheck/adapter/json.hpp"
 #include "vulncheck/cli/commands.hpp"
 #include "vulncheck/cli/execution_outputs.hpp"
@@ -196,11 +197,15 @@ ExitCode execute(const std::string& name, const std::vector<std::string>& comman
   return publish(std::move(execution), options);
 }
 
-ExitCode lint(const std::vector<std::string>& folders, const std::string& rfc_folder) {
+ExitCode lint(const std::vector<std::string>& folders, const std::vector<std::string>& client_folders,
+              const std::string& rfc_folder) {
   if (!rfc_folder.empty() && !std::filesystem::is_directory(rfc_folder)) fail("there is no folder {}", rfc_folder);
   const Corpus corpus(folders);
   auto problems = corpus::lint(corpus);
   auto citations = corpus::citations_of(corpus);
+  const auto client = adapter::lint(client_folders);
+  problems.insert(problems.end(), client.problems.begin(), client.problems.end());
+  citations.insert(client.refs.begin(), client.refs.end());
   const auto cited = corpus::check_citations(citations, rfc_folder);
   problems.insert(problems.end(), cited.problems.begin(), cited.problems.end());
   for (const auto& problem : problems) fmt::print("{}\n", bytes::printable(problem));
@@ -210,7 +215,8 @@ ExitCode lint(const std::vector<std::string>& folders, const std::string& rfc_fo
   } else if (!cited.unchecked.empty()) {
     fmt::print("no text to look these up in: {}\n", bytes::join({cited.unchecked.begin(), cited.unchecked.end()}, " "));
   }
-  fmt::print("{} server checks, {} problems\n", corpus.checks().size(), problems.size());
+  fmt::print("{} client checks, {} server checks, {} problems\n", client.checks, corpus.checks().size(),
+             problems.size());
   return problems.empty() ? ExitCode::clean : ExitCode::failed;
 }
 
@@ -222,6 +228,7 @@ void add_server_corpus_commands(Command& root) {
     std::string name;
     std::vector<std::string> command;
     std::vector<std::string> folders;
+    std::vector<std::string> client_folders;
     std::string rfc_folder;
     bool compact = false;
     bool lines = false;
@@ -257,9 +264,10 @@ void add_server_corpus_commands(Command& root) {
   corpus.heading("Cases");
   Command linting = corpus.subcommand("lint", "Check the case files, without a server");
   linting.option("--cases", "DIR", chosen->folders, "Your own cases too");
+  linting.option("--client-cases", "DIR", chosen->client_folders, "Your own client cases too");
   linting.option("--rfc-dir", "DIR", chosen->rfc_folder,
                  "RFC texts named like rfc9112.txt, to look up each cited section");
-  linting.action([=] { return lint(chosen->folders, chosen->rfc_folder); });
+  linting.action([=] { return lint(chosen->folders, chosen->client_folders, chosen->rfc_folder); });
 }
 
 }  // namespace vulncheck::cli

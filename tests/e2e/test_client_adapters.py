@@ -12,7 +12,7 @@ DEADLINE_MS = "1000"
 PINNED = {
     "curl": ([BINARY.parent / "curl-adapter"], 74),
     "undici": (["node", ADAPTERS / "undici/adapter.mjs"], 24),
-    "http-client": ([sys.executable, ADAPTERS / "http-client/adapter.py"], 289),
+    "http-client": ([sys.executable, ADAPTERS / "http-client/adapter.py"], 288),
 }
 
 
