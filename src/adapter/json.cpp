@@ -53,13 +53,13 @@ const Json* member(const Json& object, const std::string& key) {
 
 Json reference_json(const std::string& ref) {
   const auto hash = std::min(ref.find('#'), ref.size());
-  const auto number = ref.starts_with("rfc") ? bytes::to_number(ref.substr(3, hash - 3)) : std::nullopt;
+  const auto number = ref.starts_with("rfc") ? bytes::to_number(ref.substr(3, hash - 3)).value_or(0) : 0;
   Json entry{{"kind", "link"}, {"title", ref}, {"url", link_of(ref)}};
-  if (!number) return entry;
+  if (number == 0) return entry;
   const auto section = ref.substr(std::min(hash + 1, ref.size()));
   entry["kind"] = "rfc";
-  entry["number"] = *number;
-  entry["title"] = fmt::format("RFC {}{}{}", *number, section.empty() ? "" : " §", section);
+  entry["number"] = number;
+  entry["title"] = fmt::format("RFC {}{}{}", number, section.empty() ? "" : " §", section);
   if (!section.empty()) entry["section"] = section;
   return entry;
 }

@@ -36,7 +36,7 @@ net::Task<> Channel::open(const HandshakeStep* subject) {
   net::Dialled dialled = co_await net::dial(*route_.endpoint, std::move(lease), terms_.deadline);
   if (!dialled.connection) {
     transcript_.listening = dialled.failure == net::Io::timeout;
-    transcript_.events.push_back({.kind = EventKind::unreachable, .text = dialled.problem});
+    transcript_.events.push_back({.kind = EventKind::unreachable, .text = "cannot connect: " + dialled.problem});
     co_return;
   }
   connection_ = std::move(dialled.connection);

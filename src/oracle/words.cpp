@@ -63,7 +63,7 @@ Told tell(const Event& event) {
     case EventKind::silence:
       return {"open", "stayed silent with the connection open"};
     case EventKind::unreachable:
-      return {"unreachable", "could not be reached: " + event.text};
+      return {"unreachable", event.text};
     default:
       return {"not-offered", event.text};
   }

@@ -86,6 +86,9 @@ class Table {
         share = alike.size() == 1 && row.verdict != Verdict::pass ? variant_of(row)
                                                                   : fmt::format("{} of {}", alike.size(), check.size());
       }
+      // What the server did means little without what it was asked.
+      const bool titled = first && !row.title.empty() && (fails(row.verdict) || row.verdict == Verdict::warn);
+      if (titled) share = printable(row.title) + (share.empty() ? "" : " (" + share + ")");
       lines_.push_back({first ? printable(row.check) : "", name_of(row.severity), row.verdict, share, detail_of(row)});
     }
   }
@@ -211,7 +214,7 @@ void print_lane(const Terminal& terminal, const Run& run, const LaneRows& lane) 
     terminal.write("  " + terminal.paint(Ink::dim, line) + "\n");
   }
   if (!learnt.empty() && !lane.rows.empty()) terminal.write("\n");
-  table_of(terminal, run, lane.rows).print(terminal);
+  if (about.skipped.empty()) table_of(terminal, run, lane.rows).print(terminal);
   for (const auto& [check, reason] : about.excluded) {
     if (!terminal.verbose) break;
     terminal.write(terminal.paint(Ink::dim, printable(fmt::format("  {} left out: {}", check, reason))) + "\n");

@@ -116,7 +116,7 @@ class Pass {
       const bool last_hope = !lane_ran_ && !unheard(entry);
       const bool named_and_unheard = unheard(entry) && !target_.uses_default_urls() && died_at_.empty();
       if (settings_.lanes.empty() && !last_hope && !named_and_unheard) {
-        skip(plan, fmt::format("the target does not speak it: it {}", oracle::narrate(entry.second.seen)));
+        skip(plan, "not spoken here: " + oracle::narrate(entry.second.seen));
         continue;
       }
       Session session(settings_, target_, budgets_, plan.lane);
@@ -159,7 +159,7 @@ class Pass {
     }
     const auto story = oracle::narrate(baseline.seen);
     notes_.push_back(
-        fmt::format("{}: asked for a plain GET, {} {}; check the scheme and port, or put a path that works in the URL",
+        fmt::format("{}: a plain GET of {} failed ({}); check the scheme and port, or put a path that works in the URL",
                     plan.report.lane, plan.report.url, story));
     if (std::ranges::any_of(plan.rows, [](const Row& row) { return row.ran && fails(row.verdict); })) return;
     Row row = own_row(plan.lane, "LANE/baseline", "The lane answers a plain GET", Verdict::fail, story);

@@ -13,6 +13,13 @@ STUB = ROOT / "fixtures/stubs/stub.py"
 RELEASE = Path(os.environ.get("VULN_CHECK_RELEASE", ROOT / "build/release/vuln-check")).resolve()
 
 
+def require_node_20():
+    """The pinned results are those of Node 20, and Debian 12 itself has 18."""
+    version = subprocess.run(["node", "--version"], capture_output=True, text=True).stdout.strip()
+    if not version.startswith("v20."):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this needs Node 20 with npm, not {version}")
+
+
 @pytest.fixture
 def vuln_check(tmp_path):
     """Runs the binary in the test's own folder and returns the finished process, with text output."""

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from conftest import BINARY, RELEASE, ROOT
+from conftest import BINARY, RELEASE, ROOT, require_node_20
 
 sys.path.insert(0, str(ROOT / "fixtures/targets"))
 import real_servers  # noqa: E402
@@ -39,6 +39,8 @@ def unobserved(target):
 
 @pytest.mark.parametrize("name", real_servers.SERVERS)
 def test_the_pinned_failures_are_all_there_is_and_write_known_makes_them_green(name, judged):
+    if name.startswith("node"):
+        require_node_20()
     pinned = ROOT / f"fixtures/targets/pinned/{name}.txt"
     with real_servers.start(name, RELEASE) as target:
         arguments = (*unobserved(target), "--run-timeout", "280")

@@ -9,7 +9,9 @@ namespace {
 
 using namespace std::string_literals;
 
-std::string told(const Event& event) { return std::string(spellings(EventKind{}).at(static_cast<std::size_t>(event.kind))) + ":" + event.body + " "; }
+std::string told(const Event& event) {
+  return std::string(spellings(EventKind{}).at(static_cast<std::size_t>(event.kind))) + ":" + event.body + " ";
+}
 
 /// Read a byte at a time, and to the end of the stream.
 std::string read(std::string_view bytes, std::string_view request = "GET / HTTP/1.1\r\n\r\n") {
@@ -25,9 +27,10 @@ std::string read(std::string_view bytes, std::string_view request = "GET / HTTP/
 }
 
 TEST(ResponseReader, FramesByLengthByChunksAndByClose) {
-  EXPECT_EQ(read("HTTP/1.1 100 Go\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\na"
-                 "HTTP/1.1 200\r\nTransfer-Encoding: chunked\r\n\r\n1;x\r\nb\r\n0\r\nT: 1\r\n\r\nHTTP/1.0 200 OK\r\n\r\nc"),
-            "interim: response:a response:b response:c ");
+  EXPECT_EQ(
+      read("HTTP/1.1 100 Go\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\na"
+           "HTTP/1.1 200\r\nTransfer-Encoding: chunked\r\n\r\n1;x\r\nb\r\n0\r\nT: 1\r\n\r\nHTTP/1.0 200 OK\r\n\r\nc"),
+      "interim: response:a response:b response:c ");
 }
 
 TEST(ResponseReader, ContentAfterAResponseToHeadIsGarbage) {
@@ -43,8 +46,9 @@ TEST(ResponseReader, TellsAShortResponseFromABrokenOne) {
 }
 
 TEST(ResponseReader, JoinsWebSocketFragmentsAndRefusesAMaskedFrame) {
-  EXPECT_EQ(read("HTTP/1.1 101 Go\r\nUpgrade: websocket\r\n\r\n\x01\x01x\x8a\x00\x80\x01y"s + encode(WsFrame{.opcode = 1})),
-            "response: pong: text:xy garbage: ");
+  EXPECT_EQ(
+      read("HTTP/1.1 101 Go\r\nUpgrade: websocket\r\n\r\n\x01\x01x\x8a\x00\x80\x01y"s + encode(WsFrame{.opcode = 1})),
+      "response: pong: text:xy garbage: ");
 }
 
 TEST(Hpack, EveryOctetSurvivesOurHuffmanCodeAndAnIndependentDecoder) {
@@ -57,8 +61,10 @@ TEST(Hpack, EveryOctetSurvivesOurHuffmanCodeAndAnIndependentDecoder) {
 class Session : public testing::Test {
  protected:
   void open(const H2Settings& ours) {
-    session.sent(std::string(client_magic) + encode_settings(ours) + encode({frame_type::headers, 5, 1, "\x82"}));
-    EXPECT_EQ(take(encode_settings({}) + encode({frame_type::settings, flag::ack}) + encode({frame_type::headers, 4, 1, "\x88"})), "");
+    session.sent(std::string(client_magic) + encode_settings(ours) + encode(Frame{frame_type::headers, 5, 1, "\x82"}));
+    EXPECT_EQ(take(encode_settings({}) + encode(Frame{frame_type::settings, flag::ack}) +
+                   encode(Frame{frame_type::headers, 4, 1, "\x88"})),
+              "");
   }
 
   std::string take(std::string_view bytes) {
@@ -73,23 +79,25 @@ class Session : public testing::Test {
 TEST_F(Session, OwesAResponseUntilItsStreamEndsAndDropsTheResetThatFollows) {
   open({});
   EXPECT_TRUE(session.owes_response());
-  EXPECT_EQ(take(encode({frame_type::data, 1, 1, "ok"}) + encode({frame_type::rst_stream, 0, 1, bytes::big_endian(0, 4)})), "response:ok ");
+  EXPECT_EQ(take(encode(Frame{frame_type::data, 1, 1, "ok"}) +
+                 encode(Frame{frame_type::rst_stream, 0, 1, bytes::big_endian(0, 4)})),
+            "response:ok ");
   EXPECT_FALSE(session.owes_response());
 }
 
 TEST_F(Session, HoldsTheServerToOurWindow) {
   open({{setting::window_size, 1}});
-  EXPECT_EQ(take(encode({frame_type::data, 0, 1, "o"})), "");
+  EXPECT_EQ(take(encode(Frame{frame_type::data, 0, 1, "o"})), "");
   EXPECT_FALSE(session.owes_response());
-  EXPECT_EQ(take(encode({frame_type::data, 1, 1, "k"})), "garbage: ");
+  EXPECT_EQ(take(encode(Frame{frame_type::data, 1, 1, "k"})), "garbage: ");
 }
 
 TEST_F(Session, HoldsItsRepliesWhileAHeaderBlockOfOursIsOpen) {
   open({});
-  session.sent(encode({frame_type::headers, 0, 3}));
+  session.sent(encode(Frame{frame_type::headers, 0, 3}));
   EXPECT_EQ(session.take_replies(), "");
-  session.sent(encode({frame_type::continuation, flag::end_headers, 3}));
-  EXPECT_EQ(session.take_replies(), encode({frame_type::settings, flag::ack}));
+  session.sent(encode(Frame{frame_type::continuation, flag::end_headers, 3}));
+  EXPECT_EQ(session.take_replies(), encode(Frame{frame_type::settings, flag::ack}));
 }
 
 TEST_F(Session, AnHttp1AnswerIsGarbageAtOnce) { EXPECT_EQ(take("HTTP/1.1 400"), "garbage: "); }
