@@ -88,9 +88,12 @@ class Pass {
   static void skip(LanePlan& plan, const std::string& reason) {
     plan.report.skipped = reason;
     plan.report.excluded.clear();
-    plan.rows = {own_row(plan.lane, uses_h2(plan.lane) ? "LANE-002" : "LANE-001", "The lane negotiates its protocol",
-                         Verdict::skip, "lane skipped: " + reason)};
-    plan.rows.front().outcome = "skipped";
+    std::erase_if(plan.rows, [](const Row& row) { return !row.check.starts_with("LANE-"); });
+    for (Row& row : plan.rows) {
+      row.verdict = row.oracle = Verdict::skip;
+      row.outcome = "skipped";
+      row.detail = "lane skipped: " + reason;
+    }
     plan.rows.shrink_to_fit();
   }
 

@@ -253,12 +253,12 @@ void Scheduler::condemn(const Batch& batch, std::string_view token, const std::s
 void fail_after_death(LanePlan& plan, const std::string& died_at) {
   const auto first = std::ranges::find(plan.rows, died_at, &Row::check);
   for (auto row = first == plan.rows.end() ? plan.rows.begin() : first; row != plan.rows.end(); ++row) {
-    if (row->ran && fails(row->verdict)) continue;
-    if (row->ran && row->canary && row->canary->alive) continue;
+    if (row->outcome == "canary") continue;
     row->verdict = Verdict::fail;
     row->severity = std::max(row->severity, Severity::high);
     row->outcome = "canary";
-    row->detail = fmt::format("not run: the canary has been dead since {}", died_at);
+    row->detail =
+        fmt::format("{}: the canary has been dead since {}", row->ran ? "it ran beside the death" : "not run", died_at);
   }
 }
 

@@ -67,7 +67,7 @@ class Scheduler {
   bool leaks_sockets_ = false;
 };
 
-/// Fails every row that has not run, because the server died at that check.
+/// Fails every row from that check on, because the server died there.
 void fail_after_death(LanePlan& plan, const std::string& died_at);
 
 }  // namespace vulncheck::runner

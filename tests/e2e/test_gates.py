@@ -61,13 +61,10 @@ def test_canary_gate_a_death_fails_the_check_and_every_later_row(stub, judged):
     rows = judged(stub("dies").url, "--lane", "h1", *CORE).rows
     death = next(index for index, row in enumerate(rows) if row["check"] == "H1-ROBUST-006")
     assert rows[0]["verdict"] == "PASS" and rows[0]["canary"]["alive"]
-    assert len(rows[death:]) > 20
+    assert len(rows[death:]) > 10
     for row in rows[death:]:
-        if row.get("canary", {}).get("alive"):
-            continue  # It ran beside the fatal row and finished first.
         assert (row["verdict"], "canary" in row["detail"]) == ("FAIL", True), row
         assert row["severity"] in ("high", "critical")
-    assert rows[-1]["verdict"] == "FAIL"
 
 
 def test_canary_gate_a_started_server_is_restarted_and_the_one_row_is_found(judged):

@@ -42,15 +42,18 @@ def test_the_pinned_failures_are_all_there_is_and_write_known_makes_them_green(n
     if name.startswith("node"):
         require_node_20()
     pinned = ROOT / f"fixtures/targets/pinned/{name}.txt"
-    with real_servers.start(name, RELEASE) as target:
-        arguments = (*unobserved(target), "--run-timeout", "280")
-        found = failures(judged(*arguments, "--write-known", "vuln-check.toml", binary=RELEASE).rows)
-        if os.environ.get("VULN_CHECK_REPIN"):
-            pinned.write_text("".join(line + "\n" for line in found))
-        assert found == pinned.read_text().splitlines()
-        assert set(TRUE_FINDINGS.get(name, [])) <= {line.split()[0] for line in found}
-        again = judged(*arguments, binary=RELEASE)
-        assert again.returncode == 0, again.stdout
+
+    def probe(*options):
+        # A fresh server each time, since one case leaves a gunicorn worker spinning.
+        with real_servers.start(name, RELEASE) as target:
+            return judged(*unobserved(target), "--run-timeout", "280", *options, binary=RELEASE)
+    found = failures(probe("--write-known", "vuln-check.toml").rows)
+    if os.environ.get("VULN_CHECK_REPIN"):
+        pinned.write_text("".join(line + "\n" for line in found))
+    assert found == pinned.read_text().splitlines()
+    assert set(TRUE_FINDINGS.get(name, [])) <= {line.split()[0] for line in found}
+    again = probe()
+    assert again.returncode == 0, again.stdout
 
 
 def test_nginx_with_only_static_files_has_its_two_true_core_findings_and_no_residual(judged):

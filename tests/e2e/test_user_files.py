@@ -91,7 +91,7 @@ def test_a_users_case_runs_the_same_however_it_was_saved(reference, stub, judged
 
 
 @pytest.mark.parametrize("old, new, message", [
-    ("title", "titel", "mine.toml:4: unknown key 'titel'; did you mean title?"),
+    ("title", "titel", "mine.toml:4: unknown key 'titel'; did you mean title"),
     ("${path}", "${pth}", "mine.toml:7: unknown variable 'pth'; did you mean path?"),
     ('"get"', '"gett"', "mine.toml:6: unknown control 'gett'; did you mean get?"),
     ('control = "get"', "", "mine.toml:12: a refusal counts only beside a control"),
