@@ -55,16 +55,23 @@ Lines lines_of_text(std::string_view text) {
   return lines;
 }
 
-/// Leaves out the middle, since an exchange tends to go wrong at its start and show it at its end.
-Fact evidence(std::string label, Lines lines, Extent extent) {
-  if (lines.size() > extent.lines + 1) {
-    const auto gap = lines.begin() + static_cast<std::ptrdiff_t>(extent.lines / 2);
-    const auto left_out = lines.size() - extent.lines;
-    *gap = fmt::format("[{} more lines]", left_out);
-    lines.erase(gap + 1, gap + static_cast<std::ptrdiff_t>(left_out));
+/// Leaves out the middle, since an exchange tends to go wrong at its start and show it at its end. A few start lines
+/// there stay, since a second response is often the whole proof.
+Fact evidence(std::string label, const Lines& lines, Extent extent) {
+  const std::size_t half = lines.size() > extent.lines + 1 ? extent.lines / 2 : lines.size();
+  int start_lines = 3;
+  std::size_t left_out = 0;
+  Lines kept;
+  for (std::size_t at = 0; at < lines.size(); ++at) {
+    const bool in_middle = at >= half && at + half < lines.size();
+    if (in_middle && !(bytes::contains(lines[at], "HTTP/1.") && start_lines-- > 0)) {
+      ++left_out;
+      continue;
+    }
+    if (left_out > 0) kept.push_back(fmt::format("[{} more lines]", std::exchange(left_out, 0)));
+    kept.push_back(shortened(printable(lines[at]), extent.columns));
   }
-  for (auto& line : lines) line = shortened(printable(line), extent.columns);
-  return {std::move(label), Fact::Kind::evidence, std::move(lines)};
+  return {std::move(label), Fact::Kind::evidence, std::move(kept)};
 }
 
 std::string listed(Lines names, std::size_t most) {

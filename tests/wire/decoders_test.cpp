@@ -100,6 +100,8 @@ TEST_F(Session, HoldsItsRepliesWhileAHeaderBlockOfOursIsOpen) {
   EXPECT_EQ(session.take_replies(), encode(Frame{frame_type::settings, flag::ack}));
 }
 
+TEST_F(Session, AServerMayNotEnablePush) { EXPECT_EQ(take(encode_settings({{setting::enable_push, 1}})), "garbage: "); }
+
 TEST_F(Session, AnHttp1AnswerIsGarbageAtOnce) { EXPECT_EQ(take("HTTP/1.1 400"), "garbage: "); }
 
 }  // namespace
