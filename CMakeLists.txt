@@ -4,6 +4,7 @@ project(vuln-check VERSION 0.1.0 LANGUAGES CXX
 
 option(VULNCHECK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(VULNCHECK_STATIC "Link one static binary" OFF)
+option(VULNCHECK_FUZZ "Build the libFuzzer targets; needs Clang" OFF)
 option(VULNCHECK_TESTS "Build the tests" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -46,10 +47,11 @@ vulncheck_module(container PUBLIC vc_process PRIVATE vc_report vc_tomlfile json)
 vulncheck_embed(vc_container containment fixtures/containment *)
 vulncheck_module(engine PUBLIC vc_model vc_net PRIVATE vc_wire)
 vulncheck_module(runner PUBLIC vc_corpus vc_engine vc_oracle vc_process)
+vulncheck_module(differential PUBLIC vc_model vc_net PRIVATE vc_engine)
 
 add_subdirectory(fixtures/server)
 
-vulncheck_module(cli PUBLIC vc_model vc_adapter PRIVATE vc_container vc_fixture vc_process vc_profiles vc_report vc_runner vc_tomlfile CLI11::CLI11)
+vulncheck_module(cli PUBLIC vc_model vc_adapter PRIVATE vc_container vc_differential vc_fixture vc_process vc_profiles vc_report vc_runner vc_tomlfile CLI11::CLI11)
 target_compile_definitions(vc_cli PUBLIC VULNCHECK_VERSION="${PROJECT_VERSION}")
 
 add_executable(vuln-check src/main.cpp)
@@ -64,6 +66,9 @@ add_subdirectory(fixtures/adapters/curl)
 add_executable(floor tests/bench/floor.cpp)
 target_link_libraries(floor PRIVATE vc_runner)
 
+if(VULNCHECK_TESTS OR VULNCHECK_FUZZ)
+  add_subdirectory(tests/fuzz)
+endif()
 if(VULNCHECK_TESTS)
   enable_testing()
   add_subdirectory(tests)

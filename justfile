@@ -71,3 +71,23 @@ vuln-contain *args: build
 # Write the JSON, HTML and markdown report of each client adapter
 reports out="bench/results/clients": build
     fixtures/adapters/reports build/release "$1"
+
+# Build the fuzzer and make its seeds from the cases
+fuzz-seed:
+    @tests/fuzz/run seed
+
+# Fuzz the HTTP/1.1 and WebSocket parsers for t seconds
+fuzz-http1 t="60":
+    @tests/fuzz/run http1 "$1"
+
+# Fuzz the HTTP/2 and gRPC parsers for t seconds
+fuzz-http2 t="60":
+    @tests/fuzz/run http2 "$1"
+
+# Fuzz every parser for t seconds
+fuzz-all t="60":
+    @tests/fuzz/run all "$1"
+
+# Find requests that the fixture and nginx frame differently
+fuzz-differential *args: build
+    @tests/fuzz/against-nginx {{bin}} "$@"

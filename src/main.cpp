@@ -10,6 +10,7 @@ int main(int argc, char** argv) {
   add_report_commands(root);
   root.heading("More");
   add_fixture_command(root);
+  add_differential_command(root);
   add_client_commands(root);
   add_container_commands(root);
   add_manual_command(root);

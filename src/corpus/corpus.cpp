@@ -103,6 +103,12 @@ Corpus::Corpus(const std::vector<std::string>& folders) {
   }
 }
 
+Corpus::Corpus(std::vector<Value> shared, Value own) {
+  for (Value& document : shared) add_document(std::move(document), true);
+  add_document(std::move(own), false);
+  for (const Check& check : checks_) vet(*this, check);
+}
+
 void Corpus::add_folder(const std::string& folder, bool built_in) {
   if (!fs::exists(folder)) fail("there is no folder of cases at {}", folder);
   std::vector<fs::path> files;

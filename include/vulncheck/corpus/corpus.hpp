@@ -49,6 +49,8 @@ class Corpus {
   /// The built-in cases, then every *.toml under the folders. The user's are checked in full here.
   /// VULN_CHECK_CASES names a folder that replaces the built-in ones, for working on them without a compiler.
   explicit Corpus(const std::vector<std::string>& folders = {});
+  /// A user's document, checked in full, with only these others for its outcomes and controls.
+  Corpus(std::vector<tomlfile::Value> shared, tomlfile::Value own);
   Corpus(const Corpus&) = delete;
   Corpus& operator=(const Corpus&) = delete;
   ~Corpus() = default;
