@@ -32,8 +32,9 @@ auto shape_of(const Run& run, const Row& row) {
   return std::tuple(unreached ? "" : row.check, row.verdict, row.outcome, words);
 }
 
-/// Byte notation, broken after each \n that it spells.
+/// Byte notation, broken after each \n that it spells unless it is binary, such as a TLS record.
 Lines lines_of_notation(std::string_view text) {
+  if (text.starts_with("\\x") && bytes::contains(text.substr(0, 16), R"(\x00\x)")) return {std::string(text)};
   Lines lines;
   std::size_t start = 0;
   for (auto at = text.find('\\'); at != std::string_view::npos; at = text.find('\\', at + 2)) {

@@ -113,7 +113,7 @@ class Table {
         others.insert(others.end(), alike.begin(), alike.end());
       }
     }
-    add_count(others, fmt::format("{} other reasons; --verbose lists them", reasons.size() - reasons_shown));
+    add_count(others, fmt::format("{} other reasons, listed with --verbose", reasons.size() - reasons_shown));
   }
 
   void add_count(const Rows& rows, std::string detail) {
@@ -150,7 +150,12 @@ class Table {
     std::string detail;
   };
 
-  static std::string reason_of(const Row& row) { return row.verdict == Verdict::known ? row.issue : row.detail; }
+  /// A detail says what was seen and then, after a semicolon, what follows from it. Each exclusion has its own words.
+  static std::string reason_of(const Row& row) {
+    if (row.detail.starts_with("excluded: ")) return "excluded from this lane";
+    const auto clause = row.detail.starts_with("needs ") ? std::string::npos : row.detail.rfind("; ");
+    return clause == std::string::npos || row.verdict != Verdict::skip ? row.detail : row.detail.substr(clause + 2);
+  }
 
   static std::string detail_of(const Row& row) {
     return printable(row.issue.empty() || fails(row.verdict) ? row.detail : row.issue + ": " + row.detail);

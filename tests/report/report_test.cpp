@@ -101,6 +101,12 @@ TEST(Terminal, CountsPassesAndGroupsSkipsInALargeLaneUnlessVerbose) {
   EXPECT_EQ(occurrences(shown(run, {.verbose = true}), "FINE-"), 100);
 }
 
+TEST(Terminal, GroupsSkipsByTheirConclusion) {
+  const auto text = shown(with_many_passes({row("A", Verdict::skip, "answered 200; never put to the test"),
+                                            row("B", Verdict::skip, "answered 501; never put to the test")}));
+  EXPECT_THAT(text, testing::ContainsRegex("2 checks +SKIP +never put to the test"));
+}
+
 TEST(Terminal, PutsTheMostSevereFailureFirst) {
   Report run{.rows = {row("MILD", Verdict::fail), row("SOFT", Verdict::warn), row("GRAVE", Verdict::timeout)}};
   run.rows[1].severity = Severity::critical;
