@@ -44,7 +44,14 @@ vulncheck_compile_once(asio "#include <asio/impl/src.hpp>\n")
 target_compile_definitions(asio PUBLIC ASIO_SEPARATE_COMPILATION ASIO_HAS_CO_AWAIT ASIO_HAS_STD_COROUTINE)
 target_link_libraries(asio PUBLIC Threads::Threads)
 
-vulncheck_compile_once(toml "#define TOML_IMPLEMENTATION\n#include <toml++/toml.h>\n")
+# toml++ 3.3 asserts things of its input that a line such as "[:" breaks, and under NDEBUG has the optimiser assume them.
+# With neither, it goes on to its own syntax error.
+vulncheck_compile_once(toml [[
+#undef NDEBUG
+#define TOML_ASSERT(expr) static_assert(true)
+#define TOML_IMPLEMENTATION
+#include <toml++/toml.h>
+]])
 target_compile_definitions(toml PUBLIC TOML_HEADER_ONLY=0)
 
 if(VULNCHECK_STATIC)
