@@ -63,7 +63,7 @@ TEST(Terminal, ShowsAFailureOnceWithItsVariantsLanesAndEvidence) {
   a: b
 
   check  severity  verdict  detail
-  CL     info      FAIL     2 of 3: seen
+  CL     info      FAIL     Two lengths (2 of 3): seen
   BASE   info      PASS     seen
 
 https1  1 FAIL
