@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "fixtures/targets"))
-import real_servers  # type: ignore[import-not-found]  # noqa: E402
+import real_servers  # noqa: E402
 
 BUILD = Path(sys.argv[1]).resolve()
 ROUNDS = int(sys.argv[2]) if len(sys.argv) > 2 else 5
@@ -47,7 +47,8 @@ def medians(*measures: Callable[[], float]) -> list[float]:
 
 
 def row(work: str, measured: str, target: str, met: bool | None) -> None:
-    print(f"| {work} | {measured} | {target} | {'not measured' if met is None else 'yes' if met else 'NO'} |", flush=True)
+    verdict = "not measured" if met is None else "yes" if met else "no"
+    print(f"| {work} | {measured} | {target} | {verdict} |", flush=True)
 
 
 @contextlib.contextmanager
@@ -119,16 +120,19 @@ def scaling(url: str) -> None:
     for size in (500, 5000):
         Path(f"{size}.toml").write_text("".join(map(CASE.format, range(size))))
         Path(f"{size}.jsonl").write_text("".join(
-            json.dumps({"case_id": ids[at % len(ids)], "outcome": "error", "message": "no"}) + "\n" for at in range(10 * size)))
+            json.dumps({"case_id": ids[at % len(ids)], "outcome": "error", "message": "no"}) + "\n"
+            for at in range(10 * size)))
 
     def cases(size: int) -> Callable[[], float]:
         return lambda: timed(BINARY, url, "--lane", "h1", "--cases", f"{size}.toml", "--only", "BENCH-*")
 
     def observations(size: int) -> Callable[[], float]:
         return lambda: timed(BINARY, "corpus", "check", f"{size}.jsonl")
-    for work, measure in (("500 and 5,000 cases", cases), ("5,000 and 50,000 observations in `corpus check`", observations)):
+    for work, measure in (("500 and 5,000 cases", cases),
+                          ("5,000 and 50,000 observations in `corpus check`", observations)):
         small, large = medians(measure(500), measure(5000))
-        row(work, f"{small:.2f} s and {large:.2f} s, {large / small:.1f} times", "at most 12 times", large <= 12 * small)
+        row(work, f"{small:.2f} s and {large:.2f} s, {large / small:.1f} times", "at most 12 times",
+            large <= 12 * small)
 
 
 def main() -> None:

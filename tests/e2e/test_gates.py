@@ -34,7 +34,8 @@ def test_stub_gate_no_row_passes_on_a_silent_peer(stub, judged):
 @pytest.mark.parametrize("mode", ["silent", "closes"])
 def test_stub_gate_no_row_passes_where_tls_never_starts(stub, judged, reference, mode):
     url = stub(mode).url.replace("http", "https")
-    done = judged(url, "--tls-ca", reference().ca, "--lane", "https1,h2", "--keep-going", "--check-timeout", "0.05", *CORE)
+    done = judged(url, "--tls-ca", reference().ca, "--lane", "https1,h2", "--keep-going",
+                  "--check-timeout", "0.05", *CORE)
     assert done.returncode == 1
     assert passed(done.rows) == []
 
@@ -49,7 +50,8 @@ def test_stub_gate_no_row_with_a_body_passes_on_a_peer_that_only_serves_gets(stu
 
 @pytest.mark.parametrize("mode", ["never-reads", "floods", "drips"])
 def test_stub_gate_no_peer_hangs_the_run_or_grows_its_memory(stub, tmp_path, mode):
-    command = [BINARY, stub(mode).url, "--lane", "h1", "--keep-going", "--check-timeout", "0.2", "--only", "H1-ROBUST-00*"]
+    command = [BINARY, stub(mode).url, "--lane", "h1", "--keep-going", "--check-timeout", "0.2",
+               "--only", "H1-ROBUST-00*"]
     probe = subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL,
                              env=os.environ | {"ASAN_OPTIONS": "quarantine_size_mb=1"})
     _, status, usage = os.wait4(probe.pid, 0)

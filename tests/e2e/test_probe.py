@@ -65,7 +65,8 @@ def test_silence_fails_the_catalogue(reference, judged):
 
 def test_the_gate_refuses_either_url_before_any_connection(vuln_check, listener):
     port = listener.getsockname()[1]
-    done = vuln_check("--base-url", f"http://127.0.0.1:{port}", "--h2-url", f"https://me@127.0.0.1:{port}", "--lane", "h1")
+    done = vuln_check("--base-url", f"http://127.0.0.1:{port}", "--h2-url", f"https://me@127.0.0.1:{port}",
+                      "--lane", "h1")
     assert (done.returncode, "userinfo" in done.stderr) == (2, True)
     done = vuln_check(f"http://127.0.0.1:{port}", f"https://127.0.0.1:{port}", "--tls-ca", "missing.pem")
     assert (done.returncode, "--tls-ca" in done.stderr) == (2, True)
@@ -80,7 +81,8 @@ def test_a_certificate_from_another_ca_is_refused(vuln_check, reference):
 
 def test_a_runtime_folder_that_others_can_enter_is_refused(vuln_check, listener, tmp_path):
     (tmp_path / f"vuln-check-{os.geteuid()}").mkdir(mode=0o755)
-    done = vuln_check(f"https://127.0.0.1:{listener.getsockname()[1]}", env=os.environ | {"XDG_RUNTIME_DIR": str(tmp_path)})
+    done = vuln_check(f"https://127.0.0.1:{listener.getsockname()[1]}",
+                      env=os.environ | {"XDG_RUNTIME_DIR": str(tmp_path)})
     assert (done.returncode, "0700" in done.stderr) == (2, True)
 
 
@@ -96,6 +98,17 @@ def test_urls_work_as_people_type_them(reference, judged, form):
     done = judged(form.format(reference().url.rsplit(":")[-1]), "--only", "BASELINE-001")
     assert [row["verdict"] for row in done.rows] == ["PASS"]
     assert done.rows[0]["sent"].startswith("GET /json " if form.endswith("json") else "GET / ")
+
+
+def test_localhost_reaches_a_server_bound_to_ipv6_alone(judged):
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("this machine has no IPv6 loopback")
+    for host in ("localhost", "[::1]"):
+        done = judged(host + ":{port}", "--only", "BASELINE-001",
+                      then=["--", sys.executable, "-m", "http.server", "--bind", "::1", "{port}"])
+        assert [row["verdict"] for row in done.rows] == ["PASS"]
 
 
 def test_auto_skips_a_lane_that_is_not_spoken_and_naming_it_fails(stub, judged):
@@ -152,7 +165,8 @@ def test_repeat_names_a_row_that_changes(judged, tmp_path):
         "            peer.sendall(b'HTTP/1.1 ' + status + b' X\\r\\nContent-Length: 0\\r\\n\\r\\n')\n"
         "    except OSError:\n"
         "        pass\n")
-    done = judged("127.0.0.1:{port}", "--only", NO_HOST, "--repeat", "2", then=["--", sys.executable, "flaky.py", "{port}"])
+    done = judged("127.0.0.1:{port}", "--only", NO_HOST, "--repeat", "2",
+                  then=["--", sys.executable, "flaky.py", "{port}"])
     assert [row["verdict"] for row in done.rows] == ["FAIL"]
     assert f"unstable: h1 {NO_HOST} gave FAIL (200) and PASS (400)" in done.report["notes"]
 
