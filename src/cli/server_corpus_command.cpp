@@ -191,6 +191,7 @@ ExitCode execute(const std::string& name, const std::vector<std::string>& comman
     if (run.interrupted) log.problem = "was interrupted";
   } catch (const Error& error) {
     log.problem = error.what();
+    for (const auto& [id, its_tags] : tags) execution.results.push_back({.id = id, .tags = its_tags});
   }
   execution.elapsed_ms = run.seconds * 1000;
   for (const Row& row : run.rows) execution.results.push_back(result_of(row, tags[row.id]));

@@ -16,7 +16,7 @@ struct Labelled {
   Choice choice;
 };
 
-const std::string& checked_name(const Value& place, const std::string& name) {
+std::string checked_name(const Value& place, const std::string& name) {
   constexpr std::string_view allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./+";
   if (name.empty() || name.size() > 100 || name.find_first_not_of(allowed) != std::string::npos) {
     place.reject(fmt::format("'{}' cannot be part of a row id; use up to 100 letters, digits and - _ . / +", name));
@@ -52,7 +52,8 @@ void add_variants(std::vector<Variant>& all, const std::string& id, const Layers
     const Value* table = layers.find(key);
     if (table == nullptr) continue;
     for (const auto& axis : table->entries()) {
-      if ((axes[axis.key()] = read(axis)).empty()) axis.reject(fmt::format("the axis '{}' has no values", axis.key()));
+      const auto& values = axes[axis.key()] = read(axis);
+      if (values.empty()) axis.reject(fmt::format("the axis '{}' has no values", axis.key()));
     }
   }
   std::vector<Variant> product{{id, layers, {}}};
@@ -94,7 +95,7 @@ std::vector<std::string> Layers::list(std::string_view key) const {
 }
 
 std::vector<Variant> expand(const Value& entry, const Value* defaults) {
-  const std::string& id = checked_name(entry.at("id"), entry.at("id").text());
+  const std::string id = checked_name(entry.at("id"), entry.at("id").text());
   Layers layers{{&entry}};
   if (defaults != nullptr) layers.tables.push_back(defaults);
   std::vector<Variant> variants;

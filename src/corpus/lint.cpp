@@ -20,7 +20,7 @@ std::optional<std::string> foreign_authority(const std::string& sent) {
   for (const std::string_view lead : {"://", "\nhost: ", "connect ", ":authority"}) {
     for (auto at = text.find(lead); at != std::string::npos; at = text.find(lead, at + 1)) {
       const auto start = std::min(at + lead.size() + (lead == ":authority" ? 1 : 0), text.size());
-      const auto host = text.substr(start, text.find_first_not_of(host_octets, start) - start);
+      auto host = text.substr(start, text.find_first_not_of(host_octets, start) - start);
       const bool dotted = host.size() > 3 && host.find('.') < host.size() - 1 && !host.starts_with('.');
       if (dotted && !host.starts_with("127.0.0.1") && !bytes::contains(host, ".invalid")) return host;
     }

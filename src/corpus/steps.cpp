@@ -83,7 +83,8 @@ class StepReader {
   }
 
   void add(Step step) {
-    if ((size_ += step.bytes.size()) > bytes::max_rendered) {
+    size_ += step.bytes.size();
+    if (size_ > bytes::max_rendered) {
       throw bytes::TooLarge(fmt::format("{} bytes are over the bound of {}", size_, bytes::max_rendered));
     }
     if (step.kind == Step::Kind::reconnect) last_stream_ = highest_stream_ = 0;
@@ -98,7 +99,8 @@ class StepReader {
   }
 
   void count_frames(std::size_t more) {
-    if ((frames_ += more) > max_frames)
+    frames_ += more;
+    if (frames_ > max_frames)
       throw bytes::TooLarge(fmt::format("{} frames are over the bound of {}", frames_, max_frames));
   }
 

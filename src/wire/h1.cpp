@@ -69,7 +69,9 @@ std::optional<Event> ResponseReader::advance(bool& stuck) {
     const auto part = state_ == State::until_close ? rest : rest.substr(0, remaining_);
     current_.body += part;
     position_ += part.size();
-    if (state_ == State::until_close || (remaining_ -= part.size()) > 0) return std::nullopt;
+    if (state_ == State::until_close) return std::nullopt;
+    remaining_ -= part.size();
+    if (remaining_ > 0) return std::nullopt;
     if (state_ == State::sized) return finish(EventKind::response, State::status);
     state_ = State::chunk_end;
     return std::nullopt;
