@@ -136,6 +136,7 @@ void add_subject(Json& json, const Case& one, const Workflow& workflow) {
 
 Json case_json(const Case& one) {
   Json json{{"id", one.id}, {"title", one.title}, {"description", one.why}, {"requirement", name_of(one.level)}};
+  json["check"] = one.check;
   json["tags"] = one.tags;
   json["references"] = adapter::references_json(one.refs);
   std::visit([&](const auto& subject) { add_subject(json, one, subject); }, one.subject);
