@@ -10,6 +10,7 @@
 #include "vulncheck/cli/execution_outputs.hpp"
 #include "vulncheck/corpus/bind.hpp"
 #include "vulncheck/corpus/lint.hpp"
+#include "vulncheck/profiles/lint.hpp"
 #include "vulncheck/runner/probe.hpp"
 
 namespace vulncheck::cli {
@@ -198,17 +199,52 @@ ExitCode execute(const std::string& name, const std::vector<std::string>& comman
   return publish(std::move(execution), options);
 }
 
+/// What linting the six corpora gathers.
+struct Findings {
+  std::vector<std::string> problems;
+  corpus::Citations citations;
+  std::vector<profiles::Candidate> candidates;
+
+  void add(const std::vector<std::string>& more) { problems.insert(problems.end(), more.begin(), more.end()); }
+
+  void add_case(const std::string& profile, const std::string& id, const std::string& check,
+                const std::vector<std::string>& refs) {
+    for (const auto& ref : refs) citations.emplace(ref, id);
+    candidates.push_back({profile, id, refs});
+    if (check != id) candidates.push_back({profile, check, refs});
+  }
+};
+
+/// Returns the number of cases.
+std::size_t lint_profiles(Findings& found) {
+  std::vector<profiles::Case> cases;
+  for (const auto profile : profiles::all_profiles) {
+    for (auto& one : profiles::built_in_cases(profile)) {
+      found.add_case(name_of(profile), one.id, one.check, one.refs);
+      cases.push_back(std::move(one));
+    }
+  }
+  found.add(profiles::lint(cases));
+  return cases.size();
+}
+
 ExitCode lint(const std::vector<std::string>& folders, const std::vector<std::string>& client_folders,
               const std::string& rfc_folder) {
   if (!rfc_folder.empty() && !std::filesystem::is_directory(rfc_folder)) fail("there is no folder {}", rfc_folder);
   const Corpus corpus(folders);
-  auto problems = corpus::lint(corpus);
-  auto citations = corpus::citations_of(corpus);
+  Findings found{corpus::lint(corpus), corpus::citations_of(corpus)};
+  for (const Check& check : corpus.checks()) found.add_case("http1-request-server", check.id, check.id, check.refs);
   const auto client = adapter::lint(client_folders);
-  problems.insert(problems.end(), client.problems.begin(), client.problems.end());
-  citations.insert(client.refs.begin(), client.refs.end());
-  const auto cited = corpus::check_citations(citations, rfc_folder);
-  problems.insert(problems.end(), cited.problems.begin(), cited.problems.end());
+  found.add(client.problems);
+  found.citations.insert(client.refs.begin(), client.refs.end());
+  const auto responses = adapter::load_client_corpus().cases;
+  for (const auto& one : responses) found.add_case("http1-response", one.about.id, one.about.check, one.about.refs);
+  const std::size_t profile_cases = lint_profiles(found);
+  const auto witnesses = profiles::built_in_witnesses();
+  found.add(profiles::lint(witnesses, found.candidates));
+  const auto cited = corpus::check_citations(found.citations, rfc_folder);
+  found.add(cited.problems);
+  const auto& problems = found.problems;
   for (const auto& problem : problems) fmt::print("{}\n", bytes::printable(problem));
   if (rfc_folder.empty()) {
     fmt::print("{} cited sections were not looked up; name a folder of RFC texts with --rfc-dir\n",
@@ -216,6 +252,7 @@ ExitCode lint(const std::vector<std::string>& folders, const std::vector<std::st
   } else if (!cited.unchecked.empty()) {
     fmt::print("no text to look these up in: {}\n", bytes::join({cited.unchecked.begin(), cited.unchecked.end()}, " "));
   }
+  fmt::print("{} profile cases, {} witnessed RFC requirements\n", profile_cases, witnesses.size());
   fmt::print("{} client checks, {} server checks, {} problems\n", client.checks, corpus.checks().size(),
              problems.size());
   return problems.empty() ? ExitCode::clean : ExitCode::failed;

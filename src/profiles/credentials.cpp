@@ -36,7 +36,7 @@ std::string hash(const std::string& algorithm, const Lines& parts) {
 /// Takes a token or a quoted-string off the front. Nothing if the quote is not closed.
 std::optional<std::string> take_value(std::string_view& text) {
   if (!text.starts_with('"')) {
-    const std::string token(text.substr(0, text.find_first_of(", \t")));
+    std::string token(text.substr(0, text.find_first_of(", \t")));
     text.remove_prefix(token.size());
     return token;
   }

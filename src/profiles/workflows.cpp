@@ -49,7 +49,7 @@ class WorkflowReader {
       const bool indexed = choice.value->type() == Value::Type::list;
       for (std::size_t index = 0; index < parts.size(); ++index) {
         const auto name = indexed ? fmt::format("{}.{}", choice.axis->key(), index) : choice.axis->key();
-        source = bytes::replace_all(std::move(source), "${" + name + "}", parts[index]);
+        source = bytes::replace_all(std::move(source), fmt::format("${{{}}}", name), parts[index]);
       }
     }
     return bytes::replace_all(std::move(source), "${base}", base_);

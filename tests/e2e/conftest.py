@@ -1,4 +1,5 @@
 """What the end-to-end tests share: the binary under test, and a way to run it in a scratch folder."""
+import fcntl
 import json
 import os
 import subprocess
@@ -77,3 +78,14 @@ def reference(tmp_path):
     for process in started:
         process.terminate()
         process.communicate()
+
+
+@pytest.fixture(scope="session")
+def node_packages():
+    """Installs the libraries of the Node adapters, under a lock since test processes may run side by side."""
+    folder = ROOT / "fixtures/adapters"
+    installed = folder / "node_modules/.package-lock.json"
+    with open(folder / "package-lock.json") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not installed.exists() or installed.stat().st_mtime < os.fstat(lock.fileno()).st_mtime:
+            subprocess.run(["npm", "ci", "--ignore-scripts"], cwd=folder, check=True)

@@ -6,17 +6,25 @@ import os
 import re
 import subprocess
 import sys
-import tomllib
 from contextlib import closing
 from email.utils import parsedate_to_datetime
-from fnmatch import fnmatchcase
 
 import jsonschema
 import pytest
 from conftest import BINARY, ROOT
 
 ADAPTERS = ROOT / "fixtures/adapters/profiles"
-PINNED = tomllib.loads((ADAPTERS / "pinned.toml").read_text())
+# The cases that each real library passes and fails. Its file in known/ says why each failure is one.
+PINNED = {
+    "npm-fields": (99, 18),
+    "libsoup": (97, 13),
+    "structured-headers": (158, 4),
+    "structured-headers-httpwg": (2089, 46),
+    "libcurl": (137, 17),
+    "undici-user-agent": (124, 3),
+    "undici-cache": (186, 20),
+    "http-cache-semantics": (153, 29),
+}
 FLOORS = {"typed-fields": 300, "structured-fields": 150, "user-agent": 120, "cache": 170}
 REAL = {
     "npm-fields": ("typed-fields", "node", ADAPTERS / "npm-fields.mjs"),
@@ -45,7 +53,8 @@ WRONG = [
     ("user-agent", "guesses-for-ever", "authentication", ["auth/digest-sha-256", "auth/gives-up"]),
     ("user-agent", "believes-hints", "early-hints", ["early-hints/fields-stay-apart", "early-hints/location-ignored"]),
     ("user-agent", "stops-at-a-hint", "early-hints", ["early-hints/passed-over"]),
-    ("user-agent", "retries-at-once", "retry", ["retry/not-idempotent/post", "retry/waits/seconds", "retry/same-request"]),
+    ("user-agent", "retries-at-once", "retry", [
+        "retry/not-idempotent/post", "retry/waits/seconds", "retry/same-request"]),
     ("cache", "stores-everything", None, ["cache/no-store/beside-max-age", "cache/vary-differs/cookie"]),
     ("cache", "stores-nothing", None, ["cache/fresh/max-age", "cache/group-untouched/safe-method"]),
     ("cache", "hands-on-304", "revalidation", ["cache/304-updates-headers", "cache/tag-is-sent/opaque"]),
@@ -64,8 +73,12 @@ for row in json.loads(sys.argv[2]):
 pytestmark = pytest.mark.usefixtures("node_packages")
 
 
+def validator(name):
+    return jsonschema.Draft7Validator(json.loads((ROOT / f"docs/schemas/{name}.schema.json").read_text()))
+
+
 def conforms(document, name):
-    jsonschema.validate(document, json.loads((ROOT / f"docs/schemas/{name}.schema.json").read_text()))
+    validator(name).validate(document)
     return document
 
 
@@ -100,12 +113,13 @@ def scripted(profile, rows, paths=(), options=()):
     return execute(profile, sys.executable, "-c", SCRIPTED, json.dumps(paths), json.dumps(rows), options=options)
 
 
-def assert_pinned(report, name):
-    pinned, counts = PINNED[name], report["counts"]
-    assert counts["passed"] + counts["failed"] + counts["unsupported"] == counts["total"], report["process"]
-    assert [case for case in failed(report) if not any(fnmatchcase(case, pin) for pin in pinned["failures"])] == []
-    assert [pin for pin in pinned["failures"] if not any(fnmatchcase(case, pin) for case in failed(report))] == []
-    assert (counts["passed"], counts["failed"]) == (pinned["passed"], pinned["failed"])
+def run_pinned(name, profile, *command, options=()):
+    known = ADAPTERS / f"known/{name}.toml"
+    done = corpus("profile-exec", "--config", known, *options, f"http1-{profile}", name, *command)
+    assert done.returncode == 0 and "stale known" not in done.stderr, done.stderr
+    report = json.loads(done.stdout)
+    assert (report["counts"]["passed"], report["counts"]["failed"]) == PINNED[name]
+    return report
 
 
 @pytest.fixture(scope="module")
@@ -136,34 +150,32 @@ def test_each_manifest_fits_its_schema_and_is_served(profile, served):
 
 @pytest.mark.parametrize("name", REAL)
 def test_a_real_library_gives_its_pinned_results(name):
-    assert_pinned(conforms(execute(*REAL[name]), "execution"), name)
+    conforms(run_pinned(name, *REAL[name]), "execution")
 
 
 def test_the_working_groups_vectors_run_as_published():
     folder = os.environ.get("VULN_CHECK_SF_VECTORS")
     if not folder:
         pytest.skip("VULN_CHECK_SF_VECTORS does not name a checkout of httpwg/structured-field-tests")
-    report = execute(*REAL["structured-headers"], options=("--vectors", folder))
+    report = run_pinned("structured-headers-httpwg", *REAL["structured-headers"], options=("--vectors", folder))
     assert report["counts"]["total"] == 2135
-    assert_pinned(report, "structured-headers-httpwg")
     assert report["failures"][0]["references"][1]["url"].endswith("1e280c3ed9ffe0ca5fdb1d97219dddc389007677/date.json")
 
 
-@pytest.mark.parametrize("profile, script", [("typed-fields", "fields"), ("user-agent", "user-agent"), ("cache", "cache")])
-def test_a_careful_client_passes_every_case(profile, script):
-    report = execute(profile, "node", ADAPTERS / f"reference/{script}.mjs")
+@pytest.mark.parametrize("profile", ["typed-fields", "user-agent", "cache"])
+def test_a_careful_client_passes_every_case(profile):
+    report = execute(profile, "node", ADAPTERS / f"reference/{profile}.mjs")
     assert failed(report) == set()
     assert report["ok"] and report["counts"]["passed"] == len(manifest(profile)["cases"])
 
 
-@pytest.mark.parametrize("profile, name, tag, victims", WRONG, ids=[row[1] for row in WRONG])
-def test_a_wrong_adapter_fails_the_cases_of_its_mistake(profile, name, tag, victims):
-    assert set(victims) <= wrong(profile, name, tag)
-
-
 @pytest.mark.parametrize("profile", FLOORS)
-def test_every_case_is_failed_by_some_wrong_adapter(profile):
-    caught = set().union(*(wrong(*row[:3]) for row in WRONG if row[0] == profile))
+def test_each_mistake_fails_its_cases_and_together_they_fail_all(profile):
+    caught = set()
+    for _, name, tag, victims in (row for row in WRONG if row[0] == profile):
+        failures = wrong(profile, name, tag)
+        assert set(victims) - failures == set(), name
+        caught |= failures
     assert {case["id"] for case in manifest(profile)["cases"]} - caught == set()
 
 
@@ -176,13 +188,13 @@ def test_a_cache_that_stores_nothing_breaks_no_rule():
 def test_logical_origins_are_neither_resolved_nor_dialled(name, served, tmp_path):
     log = tmp_path / "strace.log"
     trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect", "-o", log]
-    done = subprocess.run([*trace, *REAL[name][1:], served.url], capture_output=True, text=True, check=True, timeout=300,
-                          env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
+    done = subprocess.run([*trace, *REAL[name][1:], served.url], capture_output=True, text=True, check=True,
+                          timeout=300, env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
     dialled = set(re.findall(r"connect\(\d+, \{sa_family=AF_INET6?, (.*?)\}", log.read_text()))
     assert dialled == {f'sin_port=htons({served.url.rpartition(":")[2]}), sin_addr=inet_addr("127.0.0.1")'}
-    validator = jsonschema.Draft7Validator(json.loads((ROOT / "docs/schemas/profile-observation.schema.json").read_text()))
+    observation = validator("profile-observation")
     for line in done.stdout.splitlines():
-        validator.validate(json.loads(line))
+        observation.validate(json.loads(line))
 
 
 def test_reset_and_advance_steer_one_case(served):
@@ -218,7 +230,8 @@ def test_the_report_counts_each_kind_of_case_apart():
 
 @pytest.mark.parametrize("outcome, green", [({"outcome": "unsupported"}, False), ({"outcome": "error"}, True)])
 def test_unsupported_cases_neither_fail_a_run_nor_make_it_green(outcome, green):
-    rows = [{"case_id": "typed/expect/capitals", "outcome": "unsupported"}, {"case_id": "typed/expect/space", **outcome}]
+    rows = [{"case_id": "typed/expect/capitals", "outcome": "unsupported"},
+            {"case_id": "typed/expect/space", **outcome}]
     report = scripted("typed-fields", rows, options=("--tag", "expect"))
     assert (report["ok"], report["counts"]["failed"]) == (green, 0)
 
@@ -243,7 +256,8 @@ def test_tags_narrow_a_listing_and_a_manifest():
     listed = corpus("profile-list", "http1-user-agent", "--tag", "6265bis").stdout.splitlines()
     lines = corpus("profile-manifest", "http1-user-agent", "--jsonl", "--tag", "cookie", "--tag", "6265bis").stdout
     wanted = [case["id"] for case in manifest("user-agent")["cases"] if "6265bis" in case["tags"]]
-    assert [line.split()[0] for line in listed] == [json.loads(line)["id"] for line in lines.splitlines()] == wanted != []
+    assert [line.split()[0] for line in listed] == wanted != []
+    assert [json.loads(line)["id"] for line in lines.splitlines()] == wanted
 
 
 @pytest.mark.parametrize("arguments, message", [
@@ -260,6 +274,12 @@ def test_a_mistaken_selection_is_an_error_that_says_why(vuln_check, tmp_path, ar
     done = vuln_check("corpus", "profile-list", *arguments)
     assert (done.returncode, done.stdout) == (3, "")
     assert message in done.stderr
+
+
+def test_lint_finds_53_witnesses_across_the_six_corpora(vuln_check):
+    done = vuln_check("corpus", "lint")
+    assert done.returncode == 0, done.stdout
+    assert int(re.search(r"(\d+) witnessed RFC requirements", done.stdout)[1]) >= 53
 
 
 def test_the_docs_give_the_canonical_form_of_every_field():

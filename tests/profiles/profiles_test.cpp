@@ -26,8 +26,9 @@ std::string ask(Origin& origin, Fields headers = {}, std::chrono::milliseconds a
 }
 
 TEST(WorkflowOrigin, AConditionalReplyDoesNotUseUpATurn) {
-  Origin origin(workflow("serve.resource = [{ body = 'a' }, { when = 'X: 1', body = 'b' }, { body = 'c${attempt}' }]\n"
-                         "steps = ['a']"));
+  Origin origin(
+      workflow("serve.resource = [{ body = 'a' }, { when = 'X: 1', body = 'b' }, { body = 'c${attempt}' }]\n"
+               "steps = ['a']"));
   EXPECT_THAT(ask(origin, {{"x", "1"}}), EndsWith("\nb"));
   EXPECT_THAT(ask(origin, {{"x", "2"}}), EndsWith("\na"));
   EXPECT_THAT(ask(origin), EndsWith("\nc3"));
