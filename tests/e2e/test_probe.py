@@ -232,5 +232,6 @@ def test_every_case_passes_lint_and_cites_sections_that_exist(vuln_check):
     folder = os.environ.get("VULN_CHECK_RFC_DIR")
     done = vuln_check("corpus", "lint", *(["--rfc-dir", folder] if folder else []))
     assert done.returncode == 0, done.stdout
+    assert int(done.stdout.partition(" witnessed RFC requirements")[0].split()[-1]) >= 53
     if not folder:
         pytest.skip("cited sections were not looked up: VULN_CHECK_RFC_DIR names no folder of RFC texts")

@@ -57,7 +57,7 @@ WRONG = [
         "retry/not-idempotent/post", "retry/waits/seconds", "retry/same-request"]),
     ("cache", "stores-everything", None, ["cache/no-store/beside-max-age", "cache/vary-differs/cookie"]),
     ("cache", "stores-nothing", None, ["cache/fresh/max-age", "cache/group-untouched/safe-method"]),
-    ("cache", "hands-on-304", "revalidation", ["cache/304-updates-headers", "cache/tag-is-sent/opaque"]),
+    ("cache", "takes-304-for-content", None, ["cache/304-updates-headers", "cache/tag-is-sent/opaque"]),
 ]
 # Fetches the paths in argv[1], then prints the rows in argv[2].
 SCRIPTED = """
@@ -274,12 +274,6 @@ def test_a_mistaken_selection_is_an_error_that_says_why(vuln_check, tmp_path, ar
     done = vuln_check("corpus", "profile-list", *arguments)
     assert (done.returncode, done.stdout) == (3, "")
     assert message in done.stderr
-
-
-def test_lint_finds_53_witnesses_across_the_six_corpora(vuln_check):
-    done = vuln_check("corpus", "lint")
-    assert done.returncode == 0, done.stdout
-    assert int(re.search(r"(\d+) witnessed RFC requirements", done.stdout)[1]) >= 53
 
 
 def test_the_docs_give_the_canonical_form_of_every_field():
