@@ -83,6 +83,7 @@ def reference(tmp_path):
 @pytest.fixture(scope="session")
 def node_packages():
     """Installs the libraries of the Node adapters, under a lock since test processes may run side by side."""
+    require_node_20()
     folder = ROOT / "fixtures/adapters"
     installed = folder / "node_modules/.package-lock.json"
     with open(folder / "package-lock.json") as lock:

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from conftest import BINARY, ROOT, require_node_20
+from conftest import BINARY, ROOT
 
 ADAPTERS = ROOT / "fixtures/adapters"
 # Long enough for a busy machine, and shorter than a stall.
@@ -17,11 +17,8 @@ PINNED = {
 
 
 @pytest.fixture(scope="module")
-def runs(tmp_path_factory):
+def runs(tmp_path_factory, node_packages):
     """Side by side, since each spends most of its time waiting out stalls."""
-    require_node_20()
-    if not (ADAPTERS / "node_modules").exists():
-        subprocess.run(["npm", "ci", "--ignore-scripts"], cwd=ADAPTERS, check=True)
     folder = tmp_path_factory.mktemp("adapters")
     started = {
         name: subprocess.Popen([BINARY, "corpus", "exec", "--config", ADAPTERS / name / "known.toml",
