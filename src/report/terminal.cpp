@@ -200,7 +200,7 @@ Table table_of(const Terminal& terminal, const Run& run, const Rows& rows) {
   }
   table.add_reasons(unreached);
   table.add_count(known, "recorded as known issues");
-  table.add_count(passed, "listed with --verbose");
+  table.add_count(passed, passed.size() == 1 ? printable(passed.front()->detail) : "listed with --verbose");
   table.add_reasons(skipped);
   return table;
 }
