@@ -120,7 +120,13 @@ std::string describe(const Matcher& matcher) {
 
 std::string token_of(const Events& events) {
   std::vector<std::string> tokens;
-  for (const Event* event : events) tokens.push_back((event->sentinel ? "then-" : "") + tell(*event).token);
+  // Whether a response gets out ahead of an error GOAWAY depends on timing.
+  const bool cut_off = std::ranges::any_of(
+      events, [](const Event* event) { return event->kind == EventKind::goaway && event->code != 0; });
+  for (const Event* event : events) {
+    if (!cut_off || event->kind != EventKind::response)
+      tokens.push_back((event->sentinel ? "then-" : "") + tell(*event).token);
+  }
   return tokens.empty() ? "nothing" : folded(tokens, ",", "x");
 }
 
