@@ -49,9 +49,12 @@ vulncheck_module(engine PUBLIC vc_model vc_net PRIVATE vc_wire)
 vulncheck_module(runner PUBLIC vc_corpus vc_engine vc_oracle vc_process)
 vulncheck_module(differential PUBLIC vc_model vc_net PRIVATE vc_engine)
 
+vulncheck_module(assurance PUBLIC vc_runner PRIVATE vc_report json)
+vulncheck_embed(vc_assurance fixture_sources fixtures/server/src *.cpp)
+
 add_subdirectory(fixtures/server)
 
-vulncheck_module(cli PUBLIC vc_model vc_adapter PRIVATE vc_container vc_differential vc_fixture vc_process vc_profiles vc_report vc_runner vc_tomlfile CLI11::CLI11)
+vulncheck_module(cli PUBLIC vc_model vc_adapter PRIVATE vc_assurance vc_container vc_differential vc_fixture vc_process vc_profiles vc_report vc_runner vc_tomlfile CLI11::CLI11)
 target_compile_definitions(vc_cli PUBLIC VULNCHECK_VERSION="${PROJECT_VERSION}")
 
 add_executable(vuln-check src/main.cpp)

@@ -91,3 +91,16 @@ fuzz-all t="60":
 # Find requests that the fixture and nginx frame differently
 fuzz-differential *args: build
     @tests/fuzz/against-nginx {{bin}} "$@"
+
+# Break each defence of the fixture, and see which rows notice
+vuln-mutation *args: build
+    @{{bin}} mutation "$@"
+
+# Count the fixture's rejection sites, lines and branches that a tier reaches
+vuln-reachability tier="quick" workers="1":
+    @cmake --preset coverage --log-level=WARNING >/dev/null && cmake --build --preset coverage --target vuln-check >&2
+    @build/coverage/vuln-check reachability --gcov build/coverage/fixtures/server --tier "${1#tier=}" --workers "${2#workers=}"
+
+# Require the same verdicts in every configuration of the fixture
+vuln-matrix *args: build
+    @{{bin}} matrix "$@"

@@ -11,6 +11,7 @@ int main(int argc, char** argv) {
   root.heading("More");
   add_fixture_command(root);
   add_differential_command(root);
+  add_assurance_commands(root);
   add_client_commands(root);
   add_container_commands(root);
   add_manual_command(root);

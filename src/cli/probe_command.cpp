@@ -59,23 +59,6 @@ ExitCode conclude(Run run, const ProbeArguments& arguments) {
   return publish(run, arguments.outputs);
 }
 
-/// Points the request at a fixture that the probe starts, whose certificate goes into `folder`.
-void aim_at_fixture(ProbeRequest& request, const bytes::ScratchFolder& folder, const std::vector<std::string>& broken) {
-  runner::Settings& settings = request.settings;
-  settings.base_url = "http://127.0.0.1:{port}";
-  settings.h2_url = "https://127.0.0.1:{port2}";
-  settings.h2c_url.clear();
-  settings.tls_ca = folder.path() / "ca.pem";
-  settings.server = {.argv = {process::own_executable(), "fixture", "--port", "{port}", "--tls-port", "{port2}",
-                              "--cert-out", settings.tls_ca, "--header-timeout",
-                              fmt::format("{}", settings.header_timeout)}};
-  if (settings.lanes.empty()) settings.lanes.assign(all_lanes.begin(), all_lanes.end());
-  std::vector<std::string> words{"demo"};
-  for (const auto& defence : broken) words.insert(words.end(), {"--break", defence});
-  settings.server.argv.insert(settings.server.argv.end(), words.begin() + 1, words.end());
-  request.rerun.insert(request.rerun.begin(), words.begin(), words.end());
-}
-
 void add_target(Command& command, ProbeArguments& arguments) {
   command.option("URL", "", arguments.urls, "The server, on loopback: an http URL, an https URL, or both")
       .after_dashes(arguments.command);
@@ -91,7 +74,7 @@ void add_demo(Command& root) {
   demo.action([=] {
     const bytes::ScratchFolder folder;
     ProbeRequest request = resolve(*arguments, false);
-    aim_at_fixture(request, folder, *broken);
+    aim_at_fixture(request, folder.path() / "ca.pem", *broken);
     return conclude(run_probe("probe", std::move(request), *arguments), *arguments);
   });
 }
@@ -121,7 +104,7 @@ void add_catalogue(Command& root) {
     if (settings.base_url.empty() && settings.h2_url.empty() && settings.h2c_url.empty() &&
         settings.server.argv.empty()) {
       if (settings.lanes.empty()) settings.lanes = {Lane::h1, Lane::h2};
-      aim_at_fixture(request, folder, {});
+      aim_at_fixture(request, folder.path() / "ca.pem", {});
       request.rerun.erase(request.rerun.begin());
     }
     request.rerun.insert(request.rerun.begin(), "catalogue");
@@ -177,7 +160,7 @@ ExitCode run_replay(Replay replay) {
   }
   const bytes::ScratchFolder folder;
   if (settings.base_url.empty() && settings.h2_url.empty() && settings.h2c_url.empty()) {
-    if (demo) aim_at_fixture(request, folder, broken);
+    if (demo) aim_at_fixture(request, folder.path() / "ca.pem", broken);
     for (const LaneReport& lane : demo ? std::vector<LaneReport>{} : recorded.lanes) {
       (lane.lane == "h1" ? settings.base_url : lane.lane == "h2c" ? settings.h2c_url : settings.h2_url) = lane.url;
     }
@@ -220,6 +203,22 @@ void add_replay(Command& root) {
 }
 
 }  // namespace
+
+void aim_at_fixture(ProbeRequest& request, const std::string& certificate, const std::vector<std::string>& broken) {
+  runner::Settings& settings = request.settings;
+  settings.base_url = "http://127.0.0.1:{port}";
+  settings.h2_url = "https://127.0.0.1:{port2}";
+  settings.h2c_url.clear();
+  settings.tls_ca = certificate;
+  settings.server = {.argv = {process::own_executable(), "fixture", "--port", "{port}", "--tls-port", "{port2}",
+                              "--cert-out", settings.tls_ca, "--header-timeout",
+                              fmt::format("{}", settings.header_timeout)}};
+  if (settings.lanes.empty()) settings.lanes.assign(all_lanes.begin(), all_lanes.end());
+  std::vector<std::string> words{"demo"};
+  for (const auto& defence : broken) words.insert(words.end(), {"--break", defence});
+  settings.server.argv.insert(settings.server.argv.end(), words.begin() + 1, words.end());
+  request.rerun.insert(request.rerun.begin(), words.begin(), words.end());
+}
 
 void add_probe_commands(Command& root) {
   const auto arguments = std::make_shared<ProbeArguments>();

@@ -36,6 +36,8 @@ void add_options(Command& command, ProbeArguments& arguments, std::initializer_l
 [[nodiscard]] std::string config_keys();
 /// Without `with_config`, no file is read unless --config names one.
 [[nodiscard]] ProbeRequest resolve(const ProbeArguments& arguments, bool with_config = true);
+/// Points the request at a fixture that the probe starts, with these defences broken.
+void aim_at_fixture(ProbeRequest& request, const std::string& certificate, const std::vector<std::string>& broken);
 /// Takes back the options of a report's `arguments`. Since a report may come from anywhere, any other word is an error.
 void take_recorded(ProbeArguments& arguments, const std::vector<std::string>& recorded);
 

@@ -13,6 +13,7 @@ void add_browse_commands(Command& root);
 void add_server_corpus_commands(Command& root);
 void add_differential_command(Command& root);
 void add_fixture_command(Command& root);
+void add_assurance_commands(Command& root);
 void add_manual_command(Command& root);
 void add_report_commands(Command& root);
 
