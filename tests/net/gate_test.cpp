@@ -7,16 +7,18 @@ namespace vulncheck::net {
 namespace {
 
 TEST(SafetyGate, RefusesEveryHostButTheThreeExactOnes) {
-  for (const auto* url : {"http://host.invalid", "http://127.0.0.2", "http://127.1", "http://2130706433", "http://0.0.0.0", "http://localhost.",
-                          "http://localhost.host.invalid", "http://127.0.0.1.host.invalid", "http://[::ffff:127.0.0.1]", "http://[::1%lo]",
-                          "http://[::1]x", "http://::1", "http://", "http://host.invalid/://localhost", "http://host.invalid#localhost"}) {
+  for (const auto* url :
+       {"http://host.invalid", "http://127.0.0.2", "http://127.1", "http://2130706433", "http://0.0.0.0",
+        "http://localhost.", "http://localhost.host.invalid", "http://127.0.0.1.host.invalid",
+        "http://[::ffff:127.0.0.1]", "http://[::1%lo]", "http://[::1]x", "http://::1", "http://",
+        "http://host.invalid/://localhost", "http://host.invalid#localhost"}) {
     EXPECT_THROW((void)vet_url(url), Refusal) << url;
   }
 }
 
 TEST(SafetyGate, RefusesUserinfoOtherSchemesAndBadPorts) {
-  for (const auto* url : {"http://me@localhost", "http://localhost:80@host.invalid", "ftp://localhost", "ws://localhost", "localhost:0",
-                          "localhost:65536", "localhost:80x"}) {
+  for (const auto* url : {"http://me@localhost", "http://localhost:80@host.invalid", "ftp://localhost",
+                          "ws://localhost", "localhost:0", "localhost:65536", "localhost:80x"}) {
     EXPECT_THROW((void)vet_url(url), Refusal) << url;
   }
 }
