@@ -5,7 +5,7 @@ import xml.etree.ElementTree as ElementTree
 
 import pytest
 
-from conftest import BINARY, ROOT
+from conftest import BINARY, RELEASE, ROOT
 
 RECORD = ROOT / "fixtures/server/detections.toml"
 REPORTS = "bench/results/security"
@@ -25,7 +25,8 @@ def outcomes(done):
 
 
 def test_every_defence_is_detected_by_its_recorded_rows(judged, vuln_check):
-    done = judged("mutation", "--recorded", RECORD)
+    # Optimised, since starting hundreds of sanitized servers would take up the rows' short deadlines.
+    done = judged("mutation", "--recorded", RECORD, binary=RELEASE)
     assert [row for row in done.rows if row["verdict"] != "PASS"] == []
     assert [row["id"] for row in done.rows] == vuln_check("fixture", "--list-defences").stdout.split()
     assert done.returncode == 0

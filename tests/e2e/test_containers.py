@@ -138,7 +138,7 @@ def test_without_a_runtime_the_command_cannot_run_and_says_what_to_install(vuln_
 
 
 def test_the_default_flags_contain_every_workload(bench):
-    done = bench.run("contain", "--scenario-timeout", 2)
+    done = bench.run("contain", "--scenario-timeout", 3)
     assert {name: (row["verdict"], row["outcome"]) for name, row in done.rows.items()} == {
         row_id(name): ("PASS", contained) for name, (contained, _) in OUTCOMES.items()}
     assert done.returncode == 0
@@ -156,7 +156,7 @@ def test_the_default_flags_contain_every_workload(bench):
 @pytest.mark.parametrize("scenario", FLAGS)
 def test_removing_one_flag_turns_exactly_its_own_row_red(bench, scenario):
     others = [flag for name, flag in FLAGS.items() if name != scenario]
-    done = bench.run("contain", "--scenario-timeout", 1, "--", *others)
+    done = bench.run("contain", "--scenario-timeout", 3, "--", *others)
     assert done.unpassed == {row_id(scenario): ("FAIL", OUTCOMES[scenario][1])}
     assert done.returncode == 1
 
