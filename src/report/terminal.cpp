@@ -88,7 +88,7 @@ class Table {
       }
       // What the server did means little without what it was asked.
       const bool titled = first && !row.title.empty() && (fails(row.verdict) || row.verdict == Verdict::warn);
-      if (titled) share = printable(row.title) + (share.empty() ? "" : " (" + share + ")");
+      if (titled) share = share.empty() ? printable(row.title) : fmt::format("{} ({})", printable(row.title), share);
       lines_.push_back({first ? printable(row.check) : "", name_of(row.severity), row.verdict, share, detail_of(row)});
     }
   }
