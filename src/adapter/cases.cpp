@@ -3,15 +3,10 @@
 #include <map>
 #include <random>
 #include <set>
-#include <span>
 
 #include "vulncheck/adapter/client_case.hpp"
-#include "vulncheck/bytes/file.hpp"
 #include "vulncheck/corpus/expand.hpp"
-
-namespace vulncheck::embedded {
-std::span<const bytes::EmbeddedFile> client_cases();
-}
+#include "vulncheck/corpus/files.hpp"
 
 namespace vulncheck::adapter {
 namespace {
@@ -192,20 +187,8 @@ ClientCase read_case(const corpus::Variant& variant, const NamedOutcomes& named)
 }
 
 std::vector<Value> documents_in(const std::vector<std::string>& folders) {
-  namespace fs = std::filesystem;
-  std::vector<Value> documents;
-  for (const auto& file : embedded::client_cases()) {
-    documents.push_back(tomlfile::parse(file.text, fmt::format("src/cases/client/{}", file.name)));
-  }
-  for (const auto& folder : folders) {
-    if (!fs::is_directory(folder)) fail("{} is not a folder", folder);
-    std::set<fs::path> files;
-    for (const auto& entry : fs::recursive_directory_iterator(folder)) {
-      if (entry.path().extension() == ".toml") files.insert(entry.path());
-    }
-    if (files.empty()) fail("{} has no .toml file", folder);
-    for (const auto& file : files) documents.push_back(tomlfile::load(file));
-  }
+  auto documents = corpus::built_in_documents([](std::string_view name) { return name.starts_with("client/"); });
+  for (const auto& folder : folders) std::ranges::move(corpus::documents_at(folder), std::back_inserter(documents));
   return documents;
 }
 

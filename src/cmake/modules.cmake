@@ -14,13 +14,13 @@ endfunction()
 
 # Compiles the files under DIRECTORY that match PATTERN into TARGET, which declares
 #   namespace vulncheck::embedded { std::span<const bytes::EmbeddedFile> SYMBOL(); }
-function(vulncheck_embed target symbol directory pattern)
+# FORM is `text`, or `packed` for TOML that is parsed now and read with tomlfile::unpack.
+function(vulncheck_embed target symbol form directory pattern)
   set(root ${PROJECT_SOURCE_DIR}/${directory})
   file(GLOB_RECURSE files CONFIGURE_DEPENDS ${root}/${pattern})
   set(output ${PROJECT_BINARY_DIR}/embedded_${symbol}.cpp)
-  set(script ${PROJECT_SOURCE_DIR}/src/cmake/embed.cmake)
-  add_custom_command(OUTPUT ${output} DEPENDS ${files} ${script} VERBATIM
-    COMMAND ${CMAKE_COMMAND} -DROOT=${root} "-DFILES=${files}" -DSYMBOL=${symbol} -DOUTPUT=${output} -P ${script})
+  add_custom_command(OUTPUT ${output} DEPENDS ${files} embed VERBATIM
+    COMMAND embed ${output} ${symbol} ${form} ${root} ${files})
   set_source_files_properties(${output} PROPERTIES COMPILE_OPTIONS -Wno-overlength-strings)
   target_sources(${target} PRIVATE ${output})
 endfunction()

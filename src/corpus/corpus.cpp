@@ -1,28 +1,18 @@
 #include "vulncheck/corpus/corpus.hpp"
 
 #include <algorithm>
-#include <cstdlib>
-#include <span>
 
-#include "vulncheck/bytes/file.hpp"
+#include "vulncheck/corpus/files.hpp"
 #include "vulncheck/corpus/lint.hpp"
-
-namespace vulncheck::embedded {
-std::span<const bytes::EmbeddedFile> case_files();
-}
 
 namespace vulncheck::corpus {
 namespace {
 
-namespace fs = std::filesystem;
 using tomlfile::Value;
 
 constexpr std::string_view variant_keys =
     "level steps accept tolerate inconclusive forbid ignore control desync needs proof_needs effects each octets";
 constexpr std::string_view check_keys = "title why family severity refs tags tier phase not_on";
-
-/// The client corpus and profiles have loaders of their own.
-bool is_server_file(std::string_view name) { return !name.starts_with("client/") && !name.starts_with("profiles/"); }
 
 Check read_check(const Value& entry, const Value* defaults) {
   static const auto case_keys = fmt::format("id variant {} {}", check_keys, variant_keys);
@@ -89,15 +79,11 @@ bool Check::belongs_on(Lane lane) const {
 }
 
 Corpus::Corpus(const std::vector<std::string>& folders) {
-  if (const char* replacement = std::getenv("VULN_CHECK_CASES")) {
-    add_folder(replacement, true);
-  } else {
-    for (const auto& [name, text] : embedded::case_files()) {
-      if (is_server_file(name)) add_document(tomlfile::parse(text, "src/cases/" + std::string(name)), true);
-    }
-  }
+  for (Value& document : built_in_documents(is_server_file)) add_document(std::move(document), true);
   std::ranges::stable_partition(checks_, [](const Check& check) { return check.tagged("core"); });
-  for (const auto& folder : folders) add_folder(folder, false);
+  for (const auto& folder : folders) {
+    for (Value& document : documents_at(folder)) add_document(std::move(document), false);
+  }
   for (const Check& check : checks_) {
     if (!check.built_in) vet(*this, check);
   }
@@ -107,24 +93,6 @@ Corpus::Corpus(std::vector<Value> shared, Value own) {
   for (Value& document : shared) add_document(std::move(document), true);
   add_document(std::move(own), false);
   for (const Check& check : checks_) vet(*this, check);
-}
-
-void Corpus::add_folder(const std::string& folder, bool built_in) {
-  if (!fs::exists(folder)) fail("there is no folder of cases at {}", folder);
-  std::vector<fs::path> files;
-  if (fs::is_directory(folder)) {
-    for (const auto& entry : fs::recursive_directory_iterator(folder)) {
-      const auto& path = entry.path();
-      const bool wanted = bytes::lower(path.extension().string()) == ".toml" &&
-                          !path.filename().string().starts_with('.') && path.filename() != "vuln-check.toml";
-      if (wanted && (!built_in || is_server_file(path.lexically_relative(folder).string()))) files.push_back(path);
-    }
-  } else {
-    files.emplace_back(folder);
-  }
-  if (files.empty()) fail("there is no .toml file under {}", folder);
-  std::ranges::sort(files);
-  for (const auto& file : files) add_document(tomlfile::load(file), built_in);
 }
 
 void Corpus::add_document(Value document, bool built_in) {

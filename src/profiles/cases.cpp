@@ -130,8 +130,7 @@ std::string short_name(Profile profile) { return name_of(profile).substr(std::st
 
 std::string base_path(const Case& workflow) { return "/workflow/" + workflow.id; }
 
-std::vector<Case> parse_cases(Profile profile, std::string_view text, const std::string& file) {
-  const Value document = tomlfile::parse(text, file);
+std::vector<Case> read_cases(Profile profile, const Value& document) {
   document.allow_only("defaults case");
   const Value* defaults = document.find("defaults");
   std::vector<Case> cases;
@@ -151,11 +150,9 @@ std::vector<Case> parse_cases(Profile profile, std::string_view text, const std:
 
 std::vector<Case> built_in_cases(Profile profile) {
   std::vector<Case> cases;
-  for (const auto& [name, text] : embedded::profile_cases()) {
-    if (!name.starts_with(short_name(profile) + "/")) continue;
-    for (auto& one : parse_cases(profile, text, fmt::format("src/cases/profiles/{}", name))) {
-      cases.push_back(std::move(one));
-    }
+  const auto folder = fmt::format("profiles/{}/", short_name(profile));
+  for (const Value& document : corpus::built_in_documents([&](auto name) { return name.starts_with(folder); })) {
+    std::ranges::move(read_cases(profile, document), std::back_inserter(cases));
   }
   return cases;
 }

@@ -89,8 +89,7 @@ std::vector<std::string> lint(const std::vector<Case>& cases) {
   return problems;
 }
 
-std::vector<Witness> parse_witnesses(std::string_view text, const std::string& file) {
-  const tomlfile::Value document = tomlfile::parse(text, file);
+std::vector<Witness> read_witnesses(const tomlfile::Value& document) {
   std::vector<Witness> witnesses;
   for (const auto& profile : document.entries()) {
     for (const auto& entry : profile.entries()) {
@@ -103,10 +102,7 @@ std::vector<Witness> parse_witnesses(std::string_view text, const std::string& f
 }
 
 std::vector<Witness> built_in_witnesses() {
-  for (const auto& [name, text] : embedded::profile_cases()) {
-    if (name == "witnesses.toml") return parse_witnesses(text, "src/cases/profiles/witnesses.toml");
-  }
-  return {};
+  return read_witnesses(corpus::built_in_documents([](auto name) { return name == "profiles/witnesses.toml"; }).at(0));
 }
 
 std::vector<std::string> lint(const std::vector<Witness>& witnesses, const std::vector<Candidate>& candidates) {

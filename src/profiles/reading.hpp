@@ -1,17 +1,12 @@
 // What the readers of the profiles' case files share.
 #pragma once
 
-#include <span>
 #include <string_view>
 #include <vector>
 
-#include "vulncheck/bytes/file.hpp"
 #include "vulncheck/corpus/expand.hpp"
+#include "vulncheck/corpus/files.hpp"
 #include "vulncheck/profiles/cases.hpp"
-
-namespace vulncheck::embedded {
-std::span<const bytes::EmbeddedFile> profile_cases();
-}
 
 namespace vulncheck::profiles {
 

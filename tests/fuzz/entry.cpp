@@ -6,6 +6,7 @@
 
 #include "targets.hpp"
 #include "vulncheck/bytes/error.hpp"
+#include "vulncheck/bytes/file.hpp"
 
 namespace vulncheck::fuzz {
 namespace {

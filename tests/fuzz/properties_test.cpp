@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "targets.hpp"
+#include "vulncheck/bytes/file.hpp"
 #include "vulncheck/bytes/notation.hpp"
 
 namespace vulncheck::fuzz {

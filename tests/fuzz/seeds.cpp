@@ -2,7 +2,9 @@
 #include <set>
 
 #include "targets.hpp"
+#include "vulncheck/bytes/file.hpp"
 #include "vulncheck/corpus/bind.hpp"
+#include "vulncheck/corpus/files.hpp"
 #include "vulncheck/report/json.hpp"
 #include "vulncheck/wire/h2.hpp"
 
@@ -113,8 +115,10 @@ Seeds seeds() {
     }
     if (++number % 20 == 1) gatherer.add_report(check, number);
   }
-  for (const auto& [name, text] : embedded::case_files()) {
-    if (!name.starts_with("client/") && !name.starts_with("profiles/")) gatherer.add_file(text);
+  for (const auto& document : corpus::built_in_documents(corpus::is_server_file)) {
+    const auto place = document.place();
+    const auto file = std::filesystem::path(SOURCE_ROOT) / place.substr(0, place.rfind(':'));
+    gatherer.add_file(bytes::read_file(file, tomlfile::max_file_size));
   }
   return gatherer.seeds();
 }

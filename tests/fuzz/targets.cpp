@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "vulncheck/corpus/corpus.hpp"
+#include "vulncheck/corpus/files.hpp"
 #include "vulncheck/report/documents.hpp"
 #include "vulncheck/report/json.hpp"
 #include "vulncheck/report/terminal.hpp"
@@ -101,13 +102,10 @@ std::string notation(const Pieces& pieces) {
 }
 
 std::string case_file(const Pieces& pieces) {
-  static const auto shared = [] {
-    std::vector<tomlfile::Value> documents;
-    for (const auto& [name, text] : embedded::case_files()) {
-      if (is_shared_file(name)) documents.push_back(tomlfile::parse(text, std::string(name)));
-    }
-    return documents;
-  }();
+  // These hold the outcomes and controls of all the others.
+  static const auto shared = corpus::built_in_documents([](std::string_view name) {
+    return corpus::is_server_file(name) && (name.ends_with("outcomes.toml") || name.ends_with("shared.toml"));
+  });
   try {
     auto own = tomlfile::parse(pieces[0], "own.toml");
     const corpus::Corpus loaded(shared, std::move(own));
@@ -161,10 +159,6 @@ const Target& target_named(std::string_view name) {
   const auto* found = std::ranges::find(all_targets, name, &Target::name);
   if (found == all_targets.end()) fail("there is no fuzz target '{}'", name);
   return *found;
-}
-
-bool is_shared_file(std::string_view name) {
-  return (name.ends_with("outcomes.toml") || name.ends_with("shared.toml")) && !name.starts_with("client/");
 }
 
 Pieces cut(std::string_view input, const std::vector<std::size_t>& sizes) {

@@ -9,12 +9,6 @@
 #include <string_view>
 #include <vector>
 
-#include "vulncheck/bytes/file.hpp"
-
-namespace vulncheck::embedded {
-std::span<const bytes::EmbeddedFile> case_files();
-}
-
 namespace vulncheck::fuzz {
 
 /// One input, cut as reads from a socket might cut it.
@@ -37,9 +31,6 @@ struct Target {
 void check(const Target& target, std::string_view input, const std::vector<std::size_t>& sizes);
 /// The same with sizes that follow from the input, so that a saved input repeats its fault.
 void check(const Target& target, std::string_view input);
-
-/// The built-in files that hold the outcomes and controls of all the others.
-[[nodiscard]] bool is_shared_file(std::string_view name);
 
 /// Inputs for each target by its name, made from the built-in cases and from the fixture's answers to them.
 using Seeds = std::map<std::string, std::vector<std::string>, std::less<>>;

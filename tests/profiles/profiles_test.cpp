@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 
 std::vector<Case> workflow(const std::string& keys) {
   const std::string head = "[[case]]\nid = 'a/b'\ntitle = 't'\nwhy = 'w'\nlevel = 'may'\nrefs = ['rfc9111#4']\n";
-  return parse_cases(Profile::cache, head + keys, "mine.toml");
+  return read_cases(Profile::cache, tomlfile::parse(head + keys, "mine.toml"));
 }
 
 std::string ask(Origin& origin, Fields headers = {}, std::chrono::milliseconds at = {}) {
@@ -120,7 +120,8 @@ TEST(ProfileLint, RefusesAPositiveCaseThatAllowsAnErrorAndAStepThatNothingServes
 }
 
 TEST(Witnesses, EachCaseMustExistAndCiteTheSection) {
-  const auto witnesses = parse_witnesses("[one]\nrule = { section = 'rfc1#2', cases = ['a'] }", "w.toml");
+  const auto witnesses =
+      read_witnesses(tomlfile::parse("[one]\nrule = { section = 'rfc1#2', cases = ['a'] }", "w.toml"));
   EXPECT_THAT(lint(witnesses, {{"one", "a", {"rfc1#2"}}}), IsEmpty());
   EXPECT_THAT(lint(witnesses, {{"one", "a", {"rfc1#3"}}}), ElementsAre("w.toml:2: a does not cite rfc1#2 (rule)"));
   EXPECT_THAT(lint(witnesses, {{"two", "a", {"rfc1#2"}}}),

@@ -47,7 +47,6 @@ struct Rule {
 class Corpus {
  public:
   /// The built-in cases, then every *.toml under the folders. The user's are checked in full here.
-  /// VULN_CHECK_CASES names a folder that replaces the built-in ones, for working on them without a compiler.
   explicit Corpus(const std::vector<std::string>& folders = {});
   /// A user's document, checked in full, with only these others for its outcomes and controls.
   Corpus(std::vector<tomlfile::Value> shared, tomlfile::Value own);
@@ -68,7 +67,6 @@ class Corpus {
   [[nodiscard]] const Check& find(std::string_view id) const;
 
  private:
-  void add_folder(const std::string& folder, bool built_in);
   void add_document(tomlfile::Value document, bool built_in);
 
   std::deque<tomlfile::Value> documents_;

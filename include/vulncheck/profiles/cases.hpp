@@ -12,6 +12,7 @@
 
 #include "vulncheck/model/names.hpp"
 #include "vulncheck/model/transcript.hpp"
+#include "vulncheck/tomlfile/value.hpp"
 
 namespace vulncheck::profiles {
 
@@ -130,7 +131,7 @@ struct Case {
 [[nodiscard]] std::string base_path(const Case& workflow);
 
 /// The cases in one file. A mistake is an Error with its place.
-[[nodiscard]] std::vector<Case> parse_cases(Profile profile, std::string_view text, const std::string& file);
+[[nodiscard]] std::vector<Case> read_cases(Profile profile, const tomlfile::Value& document);
 [[nodiscard]] std::vector<Case> built_in_cases(Profile profile);
 /// The HTTP Working Group's vectors, from the JSON files in the folder and in its `serialisation-tests`.
 [[nodiscard]] std::vector<Case> load_vectors(const std::filesystem::path& folder);

@@ -29,7 +29,7 @@ struct Candidate {
   std::vector<std::string> refs;
 };
 
-[[nodiscard]] std::vector<Witness> parse_witnesses(std::string_view text, const std::string& file);
+[[nodiscard]] std::vector<Witness> read_witnesses(const tomlfile::Value& document);
 [[nodiscard]] std::vector<Witness> built_in_witnesses();
 /// Each case named must exist in its profile and cite the section, and each profile must have a witness.
 [[nodiscard]] std::vector<std::string> lint(const std::vector<Witness>& witnesses,

@@ -57,6 +57,7 @@ class Value {
 
  private:
   friend struct Builder;
+  friend struct Packer;
   void expect(Type type, std::string_view wanted) const;
 
   Type type_ = Type::table;
@@ -70,6 +71,10 @@ class Value {
 /// A BOM and CRLF line ends are fine. A syntax error shows its line with a caret.
 [[nodiscard]] Value parse(std::string_view text, const std::string& file);
 [[nodiscard]] Value load(const std::string& file);
+/// A parsed document as bytes that read back several times faster than TOML. The build stores the built-in cases so.
+[[nodiscard]] std::string pack(const Value& document);
+/// Only for what this build's `pack` wrote.
+[[nodiscard]] Value unpack(std::string_view packed, const std::string& file);
 /// A TOML string with that content.
 [[nodiscard]] std::string quoted(std::string_view text);
 

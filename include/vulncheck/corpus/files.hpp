@@ -1,0 +1,24 @@
+// Where case files come from, whatever kind of case they hold.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "vulncheck/tomlfile/value.hpp"
+
+namespace vulncheck::corpus {
+
+/// Asked of a file's path below src/cases, such as `h1/host.toml`.
+using FileFilter = std::function<bool(std::string_view name)>;
+
+/// The built-in files that are wanted, by name.
+/// VULN_CHECK_CASES names a folder that replaces them, for working on them without a compiler.
+[[nodiscard]] std::vector<tomlfile::Value> built_in_documents(const FileFilter& wanted);
+/// A user's file, or every *.toml under a user's folder but hidden files and vuln-check.toml, by name.
+[[nodiscard]] std::vector<tomlfile::Value> documents_at(const std::string& path);
+
+/// The client corpus and the profiles have readers of their own.
+[[nodiscard]] bool is_server_file(std::string_view name);
+
+}  // namespace vulncheck::corpus
