@@ -144,10 +144,9 @@ Plan control_plan(const Scenario& scenario, net::Seconds timeout) {
   return {"control", flags + scenario.control_flags, timeout_protects ? 2 * timeout : timeout, timeout_protects};
 }
 
-net::Task<> run_scenario(Session& session, const Scenario& scenario, Finding& finding) {
+net::Task<> run_scenario(Session& session, const Scenario& scenario, Image image, Finding& finding) {
   const auto started = net::Clock::now();
-  Evidence evidence{.flags = session.flags};
-  evidence.image = co_await session.runtime.build(scenario.name, scenario.dockerfile);
+  Evidence evidence{.image = std::move(image), .flags = session.flags};
   if (evidence.image.problem.empty()) {
     const net::Seconds timeout(session.options.scenario_timeout);
     const Plan plan{"workload", session.flags, timeout, scenario.lingers};
@@ -159,6 +158,16 @@ net::Task<> run_scenario(Session& session, const Scenario& scenario, Finding& fi
   finding = judge(scenario, evidence);
   finding.row.seconds = net::seconds_since(started);
   if (session.options.on_judged) session.options.on_judged(finding.row);
+}
+
+/// The images are built in turn and before any runs, so that no call of the runtime meets a store in mid-change.
+net::Task<> run_scenarios(Session& session, const std::vector<Scenario>& chosen, std::vector<Finding>& findings) {
+  std::vector<net::Task<>> tasks;
+  for (std::size_t index = 0; index < chosen.size(); ++index) {
+    Image image = co_await session.runtime.build(chosen[index].name, chosen[index].dockerfile);
+    tasks.push_back(run_scenario(session, chosen[index], std::move(image), findings[index]));
+  }
+  co_await net::all(std::move(tasks));
 }
 
 std::vector<Scenario> select(const Words& globs) {
@@ -207,13 +216,11 @@ bool contain(const ContainOptions& options, Run& run) {
                   net::after(net::Seconds(allowed))};
 
   std::vector<Finding> findings(chosen.size());
-  std::vector<net::Task<>> tasks;
   for (std::size_t index = 0; index < chosen.size(); ++index) {
     findings[index].row = chosen[index].row;
     findings[index].row.outcome = findings[index].row.detail = "interrupted";
-    tasks.push_back(run_scenario(session, chosen[index], findings[index]));
   }
-  run.interrupted = !net::run(net::all(std::move(tasks)));
+  run.interrupted = !net::run(run_scenarios(session, chosen, findings));
   const auto left = runtime.sweep();
 
   for (const auto& finding : findings) run.rows.push_back(finding.row);

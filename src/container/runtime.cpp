@@ -167,20 +167,21 @@ net::Task<Runtime::Reply> Runtime::call(Words arguments) {
 net::Task<Image> Runtime::build(std::string name, std::string dockerfile) {
   Image image{.name = fmt::format("localhost/vuln-check-{}:{}", run_id_, name)};
   const auto file = folder_.path() / (name + ".Dockerfile");
+  const auto id_file = folder_.path() / (name + ".iid");
   bytes::write_file(file, dockerfile);
   swept_ = false;
   images_.push_back(image.name);
   const auto building = Words{"build", "--quiet", "--force-rm", "--tag", image.name} + labels() +
-                        Words{"--file", file, folder_.path() / "context"};
+                        Words{"--iidfile", id_file, "--file", file, folder_.path() / "context"};
   const auto built = co_await call(building);
   if (!built.ok) {
     image.problem = built.text;
     co_return image;
   }
-  const Words inspecting{"image", "inspect", "--format", "{{.Id}}", image.name};
-  const auto inspected = co_await call(inspecting);
-  const auto digits = bytes::replace_all(inspected.text, "sha256:", "");
-  if (inspected.ok && digits.size() == 64 && bytes::from_hex(digits)) image.digest = "sha256:" + digits;
+  std::string id;
+  std::ifstream(id_file) >> id;
+  const auto digits = bytes::replace_all(id, "sha256:", "");
+  if (digits.size() == 64 && bytes::from_hex(digits)) image.digest = "sha256:" + digits;
   co_return image;
 }
 

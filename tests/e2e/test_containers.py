@@ -180,7 +180,7 @@ def test_light_checks_finish_while_the_heavy_ones_wait_and_ctrl_c_removes_those(
 
 @pytest.mark.parametrize("outcome, shell, arguments", [
     ("build-failed", '[ "$1" = build ] && echo "Error: no space left" >&2 && exit 125', []),
-    ("no-digest", '[ "$1" = image ] && exit 125', []),
+    ("no-digest", f'[ "$1" = build ] && "{PODMAN}" "$@" && rm ./*.iid && exit', []),
     ("no-tracer", "", ["--tracer", "/missing/strace"]),
     ("not-started", "", ["--", "--no-such-flag"]),
 ])
