@@ -24,6 +24,10 @@ lint:
 bench: build
     tests/bench/bench.py build/release
 
+# Probe each real server 20 times on busy cores, and name the rows that vary
+stability *args: build
+    tests/bench/stability.py {{bin}} "$@"
+
 # Regenerate the reference pages from the cases
 docs: build
     for page in checks coverage; do {{bin}} list --page $page >docs/$page.md; done

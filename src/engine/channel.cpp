@@ -79,6 +79,7 @@ void Channel::record(const net::Handshake& handshake, bool subject) {
 net::Task<> Channel::flush() {
   const std::string bytes = std::exchange(queued_, {});
   if (bytes.empty() || !is_open() || !writable_) co_return;
+  if (terms_.pace > net::Seconds(0)) co_await net::sleep_until(std::min(terms_.deadline, net::after(terms_.pace)));
   transcript_.sent += bytes;
   mark(Turn::Kind::write);
   const net::Io result = co_await connection_->write(bytes, terms_.deadline);

@@ -9,6 +9,9 @@ namespace {
 
 /// Beyond the header timeout, for a server that checks its timers once a second.
 constexpr double timeout_margin = 2;
+/// The pause before each write of a second look, and the most that they add up to.
+constexpr net::Seconds second_look_pace{0.02};
+constexpr net::Seconds second_look_pauses{0.2};
 
 void settle(Row& row, Verdict verdict, std::string outcome, std::string detail) {
   row.verdict = row.oracle = verdict;
@@ -20,6 +23,8 @@ bool hung(const Transcript& control) {
   const Event* answer = oracle::first_answer(control);
   return answer == nullptr || answer->kind == EventKind::silence;
 }
+
+bool has_goaway(const Transcript& seen) { return std::ranges::count(seen.events, EventKind::goaway, &Event::kind) > 0; }
 
 /// Why the server's SETTINGS forbid this script, or nothing.
 std::string unfit(const corpus::Check& check, const Script& script, const Profile& profile) {
@@ -128,6 +133,23 @@ net::Task<> Examiner::run_control(const corpus::Check& control, std::vector<Row>
   rows.push_back(std::move(row));
 }
 
+/// A GOAWAY can be lost to a reset, or to a server that tears down while a write is pending (RFC 9113 section 5.4.1).
+/// Its code would decide the verdict, so an HTTP/2 connection that just ends is tried once more, slowly.
+net::Task<Transcript> Examiner::exchange(const Script& script, const Transcript* control) {
+  const net::Seconds limit =
+      script.unfinished ? net::Seconds(session_.settings.header_timeout + timeout_margin) : session_.timeout();
+  Transcript seen = co_await session_.play(script, limit, control);
+  const bool unexplained = seen.settings && !seen.events.empty() && is_close(seen.events.back()) && !has_goaway(seen);
+  const bool repeatable = !script.unfinished && script.effect_token.empty() &&
+                          std::ranges::count(seen.turns, Turn::Kind::connect, &Turn::kind) == 1;
+  if (!unexplained || !repeatable || second_looks_ == second_looks) co_return seen;
+  ++second_looks_;
+  const net::Seconds pace = std::min(second_look_pace, second_look_pauses / static_cast<double>(seen.turns.size()));
+  Transcript again = co_await session_.play(script, limit, control, pace);
+  if (has_goaway(again)) seen = std::move(again);
+  co_return seen;
+}
+
 net::Task<> Examiner::examine(const corpus::Check& check, const corpus::Variant& variant, Row& row) {
   const Profile& profile = session_.profile;
   if (session_.out_of_time() || lacks(corpus::needs_of(corpus_, variant), row)) co_return;
@@ -151,9 +173,7 @@ net::Task<> Examiner::examine(const corpus::Check& check, const corpus::Variant&
   const bool counts_effects = !script.effect_token.empty() && profile.has("effects");
   if (counts_effects && session_.settings.request_server)
     co_await session_.fetch("POST", "/__httnope__/reset/" + script.effect_token);
-  const net::Seconds limit =
-      script.unfinished ? net::Seconds(session_.settings.header_timeout + timeout_margin) : session_.timeout();
-  Transcript seen = co_await session_.play(script, limit, control);
+  Transcript seen = co_await exchange(script, control);
   if (counts_effects) {
     const Event count = co_await session_.fetch("GET", "/__httnope__/count/" + script.effect_token);
     seen.effects = bytes::to_number(bytes::trim(count.body));

@@ -17,6 +17,7 @@ class Examiner {
 
  private:
   net::Task<> run_control(const corpus::Check& control, std::vector<Row>& rows);
+  net::Task<Transcript> exchange(const Script& script, const Transcript* control);
   /// Settles the row and returns true if the target lacks a feature among `needs`.
   bool lacks(const std::vector<std::string>& needs, Row& row) const;
   void apply_stated_limits(const Script& script, const Transcript& seen, Row& row) const;
@@ -26,6 +27,7 @@ class Examiner {
   std::map<const corpus::Check*, Transcript> controls_;
   const std::string word_ = nonce();
   std::size_t tokens_ = 0;
+  std::size_t second_looks_ = 0;
 };
 
 /// Copies an exchange into the row as evidence.

@@ -71,8 +71,8 @@ class Pass {
       } else {
         lanes_.push_back(lane);
         // Under the request-server protocol a reset comes before each exchange and count.
-        connections +=
-            discovery_connections + (plan.connections + plan.reruns) * (settings_.request_server ? 3 : 2) / 2;
+        connections += discovery_connections + second_looks +
+                       (plan.connections + plan.reruns) * (settings_.request_server ? 3 : 2) / 2;
         canaries += 4 * plan.batches.size() + 2 * plan.reruns;
       }
       plans_.push_back(std::move(plan));

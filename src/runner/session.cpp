@@ -13,11 +13,12 @@ Session::Session(const Settings& chosen, Target& server, Budgets& shared, Lane l
 }
 
 net::Task<Transcript> Session::play_on(net::ConnectionBudget& budget, const Script& script, net::Seconds limit,
-                                       const Transcript* control) {
+                                       const Transcript* control, net::Seconds pace) {
   const oracle::Evidence evidence{script, profile, control};
   const engine::Terms terms{.budget = &budget,
                             .deadline = std::min(net::after(limit), budgets.run_deadline),
                             .grace = grace(),
+                            .pace = pace,
                             .follow_up_in_turn = profile.has("keep-alive") && !profile.has("pipelining"),
                             .honours_close = honours_close,
                             .progress = [&](const Transcript& seen) { return oracle::progress(evidence, seen); }};
@@ -26,8 +27,9 @@ net::Task<Transcript> Session::play_on(net::ConnectionBudget& budget, const Scri
   co_return seen;
 }
 
-net::Task<Transcript> Session::play(const Script& script, net::Seconds limit, const Transcript* control) {
-  return play_on(budgets.checks, script, limit, control);
+net::Task<Transcript> Session::play(const Script& script, net::Seconds limit, const Transcript* control,
+                                    net::Seconds pace) {
+  return play_on(budgets.checks, script, limit, control, pace);
 }
 
 net::Task<Event> Session::fetch(std::string_view method, std::string path, const Fields& fields,
@@ -41,7 +43,7 @@ net::Task<Event> Session::fetch(std::string_view method, std::string path, const
 
 net::Task<CanaryResult> Session::canary(net::Seconds limit) {
   const Script script = corpus::request(profile, "GET", profile.variables.at("path"));
-  const Transcript seen = co_await play_on(budgets.canaries, script, limit, nullptr);
+  const Transcript seen = co_await play_on(budgets.canaries, script, limit, nullptr, net::Seconds(0));
   const Event* answer = oracle::first_answer(seen);
   CanaryResult result{answer != nullptr && oracle::is_baseline(*answer, profile), seen.seconds,
                       oracle::outcome_of(seen)};

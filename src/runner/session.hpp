@@ -10,6 +10,8 @@ inline constexpr std::size_t connections_at_once = 4;
 inline constexpr std::size_t canaries_at_once = 2;
 /// The most that discovery opens on one lane.
 inline constexpr std::size_t discovery_connections = 44;
+/// The most rows of one lane that are played again because a close came without its GOAWAY.
+inline constexpr std::size_t second_looks = 32;
 
 /// What the lanes of one run share.
 struct Budgets {
@@ -33,7 +35,8 @@ struct Session {
   [[nodiscard]] net::Seconds grace() const { return timeout() / 5; }
   [[nodiscard]] bool out_of_time() const { return net::Clock::now() >= budgets.run_deadline; }
 
-  net::Task<Transcript> play(const Script& script, net::Seconds limit, const Transcript* control = nullptr);
+  net::Task<Transcript> play(const Script& script, net::Seconds limit, const Transcript* control = nullptr,
+                             net::Seconds pace = {});
   /// One plain request, and its first answer.
   net::Task<Event> fetch(std::string_view method, std::string path, const Fields& fields = no_fields,
                          std::string_view body = {});
@@ -42,7 +45,7 @@ struct Session {
  private:
   static inline const Fields no_fields;
   net::Task<Transcript> play_on(net::ConnectionBudget& budget, const Script& script, net::Seconds limit,
-                                const Transcript* control);
+                                const Transcript* control, net::Seconds pace);
 };
 
 /// The first exchange of a lane.

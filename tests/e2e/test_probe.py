@@ -41,6 +41,35 @@ def test_the_fixture_passes_the_whole_corpus_strictly(judged):
     assert sum(row["verdict"] == "PASS" for row in done.rows) > 0.97 * len(done.rows)
 
 
+# Relays to the port in its second argument, and swallows as many GOAWAY frames as its third says.
+LOSSY_RELAY = r"""
+import asyncio, contextlib, sys
+port, upstream, losses = map(int, sys.argv[1:])
+async def copy(reader, writer, lossy):
+    global losses
+    with contextlib.closing(writer), contextlib.suppress(OSError):
+        while data := await reader.read(65536):
+            if lossy and losses and b"\x07\0\0\0\0\0\0\0\0\0\0\0\0\x01" in data:
+                losses -= 1
+                return
+            writer.write(data)
+async def relay(reader, writer):
+    back, forth = await asyncio.open_connection("127.0.0.1", upstream)
+    await asyncio.gather(copy(reader, forth, False), copy(back, writer, True))
+async def main():
+    await (await asyncio.start_server(relay, "127.0.0.1", port)).serve_forever()
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize("losses, outcome", [(1, "GOAWAY:PROTOCOL_ERROR"), (2, "close")])
+def test_a_close_without_goaway_gets_one_second_look(reference, judged, losses, outcome):
+    upstream = reference().url.rsplit(":")[-1]
+    done = judged("127.0.0.1:{port}", "--lane", "h2c", "--only", "H2-PING-003/idle",
+                  then=["--", sys.executable, "-c", LOSSY_RELAY, "{port}", upstream, losses])
+    assert [(row["verdict"], row["outcome"]) for row in done.rows] == [("PASS", outcome)]
+
+
 def test_the_catalogue_keeps_its_inventory_and_the_fixture_answers_or_closes(judged, tmp_path):
     done = judged("catalogue", "--header-timeout", "1")
     assert done.returncode == 0, done.stdout

@@ -33,10 +33,6 @@ def failures(rows):
     return [f"{key} {','.join(value)}" for key, value in sorted(lanes.items())]
 
 
-def unobserved(target):
-    return [word for option in target.options.items() if option[0] != "--server-pid" for word in option]
-
-
 @pytest.mark.parametrize("name", real_servers.SERVERS)
 def test_the_pinned_failures_are_all_there_is_and_write_known_makes_them_green(name, judged):
     if name.startswith("node"):
@@ -46,7 +42,7 @@ def test_the_pinned_failures_are_all_there_is_and_write_known_makes_them_green(n
     def probe(*options):
         # A fresh server each time, since one case leaves a gunicorn worker spinning.
         with real_servers.start(name, RELEASE) as target:
-            return judged(*unobserved(target), "--run-timeout", "280", *options, binary=RELEASE)
+            return judged(*target.unobserved, "--run-timeout", "280", *options, binary=RELEASE)
     found = failures(probe("--write-known", "vuln-check.toml").rows)
     if os.environ.get("VULN_CHECK_REPIN"):
         pinned.write_text("".join(line + "\n" for line in found))

@@ -23,6 +23,7 @@ struct Terms {
   net::Deadline deadline;
   /// How long to wait for an event that can no longer change the verdict, or that a server may rightly withhold.
   net::Seconds grace{1};
+  net::Seconds pace{0};            ///< A pause before each write, which lets the server come to rest.
   bool follow_up_in_turn = false;  ///< The server keeps connections but loses pipelined requests.
   bool honours_close = true;       ///< It closes after answering `Connection: close`, so the close is a sentinel.
   std::function<Progress(const Transcript&)> progress;
