@@ -34,7 +34,7 @@ def results(binary: Path, name: str) -> dict[str, str]:
     """A failure's outcome counts too, since a known issue must go on matching it."""
     with real_servers.start(name, binary) as target:
         done = subprocess.run([binary, *target.unobserved, "--json", "-", "--out-dir", "", "--run-timeout", "400"],
-                              stdout=subprocess.PIPE)
+                              capture_output=True)
     return {f"{row['lane']} {row['id']}": row["verdict"] + f" {row['outcome']}" * (row["verdict"] == "FAIL")
             for row in json.loads(done.stdout)["rows"]}
 
