@@ -153,7 +153,7 @@ const std::vector<Option>& options() {
        [](Settings& to, Text text) { to.run_timeout = seconds(text); }},
       {limits, "start-timeout", "S", "How long a started server may take to listen (30)",
        [](Settings& to, Text text) { to.start_timeout = seconds(text); }},
-      {limits, "observe-settle", "S", "The longest wait for a residual to clear (1)",
+      {limits, "observe-settle", "S", "The longest wait for a residual to clear (3)",
        [](Settings& to, Text text) { to.observe_settle = seconds(text, 0); }},
       {limits, "header-timeout", "S", "The server's timeout for an unfinished request (10)",
        [](Settings& to, Text text) { to.header_timeout = seconds(text); }},

@@ -194,6 +194,7 @@ void learn_static_file(Profile& profile, const std::string& path, const Event& r
   profile.features.insert("static");
   variables["static_path"] = path;
   variables["static_dir"] = path.substr(0, path.rfind('/'));
+  variables["static_folder"] = path.substr(0, std::max<std::size_t>(path.rfind('/'), 1));
   variables["static_content"] = response.body;
   variables["static_size"] = std::to_string(response.body.size());
   variables["static_last"] = std::to_string(response.body.size() - 1);

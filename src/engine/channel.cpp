@@ -20,6 +20,8 @@ Event event_of(const net::Handshake& handshake) {
       return {.kind = EventKind::garbage, .text = handshake.problem};
     case Result::not_offered:
       return {.kind = EventKind::harness_error, .text = "this build of OpenSSL cannot make that offer"};
+    case Result::interleaved:
+      return {.kind = EventKind::harness_error, .text = "sent data in mid-handshake, which OpenSSL cannot read"};
     default:
       return {.kind = EventKind::closed, .text = "the connection was closed"};
   }

@@ -41,6 +41,10 @@ std::optional<Awaited> awaited_as(const Event& event) {
   }
 }
 
+bool awaits_settings_ack(const Step& step) {
+  return step.kind == Step::Kind::await && step.awaited == Awaited::settings_ack;
+}
+
 class Player {
  public:
   Player(const Script& script, Route route, const Terms& terms, Transcript& transcript)
@@ -48,6 +52,9 @@ class Player {
 
   net::Task<> play() {
     co_await connect();
+    // Some servers fold two acknowledgements into one. A case of its own finds that; it must not fail others by chance.
+    if (h2_ && script_.preface && std::ranges::any_of(script_.steps, awaits_settings_ack))
+      co_await await(Awaited::sync);
     for (const Step& step : script_.steps) {
       if (step.kind != Step::Kind::reconnect && (over_ || dismissed_)) continue;
       co_await perform(step);

@@ -33,6 +33,12 @@ std::uint16_t bound_port(int descriptor) {
 
 int open_socket(int family) { return ::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); }
 
+/// Fails the write of an alert. After ours, a server's close would say nothing about the server.
+long withhold_alerts(BIO* /*socket*/, int operation, const char* bytes, std::size_t size, int /*number*/,
+                     long /*argument*/, int result, std::size_t* /*done*/) {
+  return operation == BIO_CB_WRITE && size > 0 && bytes[0] == SSL3_RT_ALERT ? -1 : result;
+}
+
 }  // namespace
 
 struct Connection::State {
@@ -120,6 +126,8 @@ struct Connection::State {
       handshake.alert = *alert;
     } else if (cause == SSL_R_NO_PROTOCOLS_AVAILABLE || cause == SSL_R_NO_CIPHERS_AVAILABLE) {
       handshake.result = Result::not_offered;
+    } else if (cause == SSL_R_UNEXPECTED_RECORD && SSL_total_renegotiations(tls.get()) > 0) {
+      handshake.result = Result::interleaved;
     } else {
       handshake.result = ERR_GET_LIB(error) == ERR_LIB_SSL ? Result::garbage : Result::closed;
     }
@@ -219,7 +227,18 @@ Task<Handshake> Connection::renegotiate(Deadline deadline) {
     state.handshake.result = Handshake::Result::not_offered;
     co_return state.handshake;
   }
-  co_return co_await state.shake_hands(deadline);
+  BIO_set_callback_ex(SSL_get_wbio(state.tls.get()), withhold_alerts);
+  Handshake handshake = co_await state.shake_hands(deadline);
+  if (handshake.result != Handshake::Result::interleaved) co_return handshake;
+  // Nothing more can be decrypted, but a close still shows.
+  state.tls.reset();
+  state.ending = Io::ok;
+  for (Io got = Io::ok; got == Io::ok;) {
+    std::string unreadable;
+    got = co_await read(unreadable, deadline);
+    if (got == Io::closed || got == Io::reset) handshake.result = Handshake::Result::closed;
+  }
+  co_return handshake;
 }
 
 std::uint16_t Connection::local_port() const { return bound_port(state_->descriptor); }

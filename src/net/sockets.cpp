@@ -69,8 +69,7 @@ std::vector<TcpSocket> tcp_sockets() {
   for (const std::uint8_t family : {AF_INET, AF_INET6}) {
     const inet_diag_req_v2 question{.sdiag_family = family, .sdiag_protocol = IPPROTO_TCP, .idiag_states = live_states};
     for (const auto& entry : query(question, true)) {
-      sockets.push_back(
-          {entry.idiag_inode, state_of(entry.idiag_state), ntohs(entry.id.idiag_sport), ntohs(entry.id.idiag_dport)});
+      sockets.push_back({entry.idiag_inode, state_of(entry.idiag_state), ntohs(entry.id.idiag_sport)});
     }
   }
   return sockets;

@@ -81,6 +81,7 @@ class Reading {
     if (explaining(script_.inconclusive) != nullptr)
       return conclude(Verdict::skip, "the rule was never put to the test");
     if (explaining(script_.tolerate) != nullptr) return conclude(Verdict::warn, "legal, but unwise");
+    if (script_.positive && calmed()) return conclude(Verdict::warn, "it took valid traffic for abuse, as it may");
     if (hung()) return conclude(Verdict::timeout, "");
     return conclude(broken(), near_miss());
   }
@@ -225,6 +226,14 @@ class Reading {
     if (!is_final_response(*ours) || ours->code < 400 || ours->code != served_ || on_effect_route()) return false;
     const Outcome* accepted = explaining(script_.accept);
     return accepted != nullptr && !accepted->front().served && is_refusal(accepted->front());
+  }
+
+  /// RFC 9113 section 10.5 leaves it to the server what looks like abuse.
+  [[nodiscard]] bool calmed() const {
+    constexpr std::uint32_t enhance_your_calm = 0xb;
+    return std::ranges::any_of(events_, [](const Event* event) {
+      return event->kind == EventKind::goaway && event->code == enhance_your_calm;
+    });
   }
 
   /// Whether the server left a complete request waiting until the deadline.

@@ -64,14 +64,24 @@ void add_tree(pid_t pid, std::set<pid_t>& tree, ProcessUsage& usage) {
 
 Residual residual_between(const Sample& before, const Sample& after) {
   Residual residual;
-  residual.sockets = static_cast<int>(std::ranges::count_if(
-      after.client_sockets, [&](std::uint64_t inode) { return !before.client_sockets.contains(inode); }));
+  std::ranges::set_difference(after.client_sockets, before.client_sockets,
+                              std::inserter(residual.sockets, residual.sockets.end()));
   for (const auto& [pid, files] : before.files) {
     const auto now = after.files.find(pid);
-    if (now == after.files.end()) ++residual.vanished;
-    if (now != after.files.end()) residual.files += std::max(0, now->second - files);
+    if (now == after.files.end()) {
+      ++residual.vanished;
+    } else if (now->second.size() > files.size()) {
+      std::ranges::set_difference(now->second, files, std::inserter(residual.files, residual.files.end()));
+    }
   }
   return residual;
+}
+
+void forget_released(Residual& residual, const Sample& now) {
+  std::erase_if(residual.sockets, [&](std::uint64_t inode) { return !now.client_sockets.contains(inode); });
+  std::erase_if(residual.files, [&](const std::string& file) {
+    return std::ranges::none_of(now.files, [&](const auto& process) { return process.second.contains(file); });
+  });
 }
 
 Observer::Observer(pid_t root, std::set<std::uint16_t> ports) : root_(root), ports_(std::move(ports)) {
@@ -80,15 +90,15 @@ Observer::Observer(pid_t root, std::set<std::uint16_t> ports) : root_(root), por
   fail("cannot read /proc/{}/fd: {}; run as the server's user", root, std::strerror(errno));
 }
 
-int Observer::scan(pid_t pid, std::map<std::uint64_t, Kind>& sockets) const {
+OpenFiles Observer::scan(pid_t pid, std::map<std::uint64_t, Kind>& sockets) const {
   constexpr std::string_view socket_prefix = "socket:[";
   const auto folder = fmt::format("/proc/{}/fd/", pid);
-  int files = 0;
+  OpenFiles files;
   each_entry(folder, [&](int listing, const char* name) {
     std::array<char, 64> link{};
     if (::readlinkat(listing, name, link.data(), link.size() - 1) < 0) return;
     if (!std::string_view(link.data()).starts_with(socket_prefix)) {
-      ++files;
+      files.insert(fmt::format("{} {} {}", pid, name, link.data()));
       return;
     }
     const auto inode = std::strtoull(link.data() + socket_prefix.size(), nullptr, 10);
@@ -114,7 +124,10 @@ Sample Observer::sample() {
   add_tree(root_, tree_, sample.usage);
   sample.alive = !tree_.empty();
   std::map<std::uint64_t, Kind> sockets;
-  for (const pid_t pid : tree_) sample.usage.descriptors += sample.files[pid] = scan(pid, sockets);
+  for (const pid_t pid : tree_) {
+    sample.files[pid] = scan(pid, sockets);
+    sample.usage.descriptors += static_cast<int>(sample.files[pid].size());
+  }
   sample.usage.descriptors += static_cast<int>(sockets.size());
 
   for (const auto& [inode, kind] : sockets) {

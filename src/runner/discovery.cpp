@@ -85,11 +85,13 @@ class Discovery {
     Script script = with_follow_up(plain);
     Transcript seen = co_await session_.play(script, session_.timeout());
     note("pipelining", follow_up_served(seen));
+    const bool spoils_the_first = !oracle::works(seen, profile_);
     if (!profile_.has("pipelining")) {
       script.steps.insert(script.steps.begin() + 1, {.kind = Step::Kind::await, .awaited = Awaited::response});
       seen = co_await session_.play(script, session_.timeout());
     }
     note("keep-alive", follow_up_served(seen));
+    session_.follow_up_in_turn = !profile_.has("pipelining") && (profile_.has("keep-alive") || spoils_the_first);
     session_.honours_close = !seen.events.empty() && is_close(seen.events.back());
 
     script = plain;

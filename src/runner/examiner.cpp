@@ -146,7 +146,8 @@ net::Task<Transcript> Examiner::exchange(const Script& script, const Transcript*
   ++second_looks_;
   const net::Seconds pace = std::min(second_look_pace, second_look_pauses / static_cast<double>(seen.turns.size()));
   Transcript again = co_await session_.play(script, limit, control, pace);
-  if (has_goaway(again)) seen = std::move(again);
+  const bool says_more = again.events.size() > seen.events.size() && is_close(again.events.back());
+  if (has_goaway(again) || says_more) seen = std::move(again);
   co_return seen;
 }
 

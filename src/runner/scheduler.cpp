@@ -30,6 +30,7 @@ net::Task<> Scheduler::run(corpus::Phase phase, bool healthy) {
       co_await observe(left.front(), previous);
     }
     left = left.subspan(flights.size());
+    co_await review_held(left.empty());
   }
 }
 
@@ -93,7 +94,7 @@ net::Task<bool> Scheduler::healthy_now() {
   bool healthy = canary.alive || session_.out_of_time();
   if (healthy && observer != nullptr && session_.target.is_ours()) {
     // A server can answer the canary and then die of the connection before it.
-    sample_ = co_await settled_sample();
+    sample_ = co_await settled_sample(settle());
     healthy = sample_->alive;
   }
   if (!healthy) {
@@ -165,57 +166,6 @@ net::Task<bool> Scheduler::isolate(const Batch& batch) {
     if (!revived) died_at_ = batch.check->id;
   }
   co_return found;
-}
-
-net::Task<process::Sample> Scheduler::settled_sample() {
-  process::Observer& observer = *session_.target.observer();
-  const net::Deadline deadline =
-      std::min(net::after(net::Seconds(session_.settings.observe_settle)), session_.budgets.run_deadline);
-  net::Seconds pause{0.00002};
-  // Most servers let go within microseconds, which the cheap test sees.
-  for (; pause < net::Seconds(0.001) && observer.has_new_sockets(); pause *= 2)
-    co_await net::sleep_until(net::after(pause));
-  for (;; pause = std::min(pause * 2, net::Seconds(0.02))) {
-    process::Sample sample = observer.sample();
-    const auto residual = process::residual_between(sample_.value_or(sample), sample);
-    if (residual.sockets + residual.files == 0 || net::Clock::now() >= deadline) co_return sample;
-    co_await net::sleep_until(std::min(deadline, net::after(pause)));
-  }
-}
-
-net::Task<> Scheduler::observe(const Batch& batch, const Batch* previous) {
-  process::Sample after = co_await settled_sample();
-  process::Residual residual = process::residual_between(*sample_, after);
-  // A file opened on first use, or a worker retired on schedule, does not happen twice in a row.
-  if (after.alive && residual.any() && !(leaks_sockets_ && residual.sockets > 0) && spend(batch.connections)) {
-    if (residual.vanished > 0)
-      co_await net::sleep_until(net::after(net::Seconds(session_.settings.observe_settle / 20)));
-    sample_ = session_.target.observer()->sample();
-    const std::span<const Batch> again(&batch, 1);
-    co_await fly(again);
-    after = co_await settled_sample();
-    residual = process::residual_between(*sample_, after);
-  }
-  if (session_.out_of_time()) co_return;
-  const Observation observation{sample_->usage, after.usage, residual.sockets + residual.files};
-  for (const Job& job : batch.jobs) {
-    if (plan_.rows[job.row].ran) plan_.rows[job.row].proc = observation;
-  }
-  sample_ = after;
-  leaks_sockets_ |= residual.sockets > 0;
-  output_ = residual.vanished > 0 ? session_.target.last_output() : "";
-  if (!after.alive && session_.target.is_ours()) {
-    const std::vector<const Batch*> suspects{&batch};
-    co_await investigate(suspects, previous);
-  } else if (residual.vanished > 0) {
-    condemn(batch, "vanished",
-            after.alive ? "a process of the server vanished, and again on a rerun" : "the server's process vanished");
-    if (!after.alive) session_.target.stop_observing();
-  } else if (residual.any()) {
-    condemn(batch, "residual",
-            fmt::format("residual: {} sockets and {} other descriptors were still open after {} s", residual.sockets,
-                        residual.files, session_.settings.observe_settle));
-  }
 }
 
 bool Scheduler::has_run(const Batch& batch) const {

@@ -1,6 +1,7 @@
 // Runs a lane's checks side by side, each followed by a canary, and still lands the blame for a crash or a leak on one.
 #pragma once
 
+#include <deque>
 #include <span>
 
 #include "examiner.hpp"
@@ -36,6 +37,14 @@ class Scheduler {
     bool alarm = false;
   };
 
+  /// Descriptors that outlived their check. They are a leak only if they are still open when they fall due.
+  struct Held {
+    const Batch* batch = nullptr;
+    process::Residual residual;
+    net::Deadline due;
+    bool from_rerun = false;
+  };
+
   /// Returns the flights that took off.
   net::Task<std::vector<Flight>> fly(std::span<const Batch> batches);
   net::Task<> work(Stretch& stretch);
@@ -43,9 +52,19 @@ class Scheduler {
   net::Task<> investigate(std::vector<const Batch*> suspects, const Batch* previous);
   net::Task<bool> isolate(const Batch& batch);
   net::Task<bool> revive();
-  net::Task<> observe(const Batch& batch, const Batch* previous);
-  net::Task<process::Sample> settled_sample();
   net::Task<bool> healthy_now();
+
+  // In residuals.cpp.
+  net::Task<> observe(const Batch& batch, const Batch* previous);
+  /// Judges the held descriptors that are due; with `wait`, all of them.
+  net::Task<> review_held(bool wait);
+  /// The first sample with nothing left over since the last one, or the one at the end of the wait.
+  net::Task<process::Sample> settled_sample(net::Seconds wait);
+  net::Task<process::Sample> rerun(const Batch& batch);
+  /// Puts the figures on the rows, and what is left over on hold. Returns how many processes have vanished.
+  int record(const Batch& batch, const process::Sample& after, bool from_rerun);
+  void condemn_for(const Batch& batch, const process::Residual& residual);
+  [[nodiscard]] net::Seconds settle() const { return net::Seconds(session_.settings.observe_settle); }
 
   [[nodiscard]] bool has_run(const Batch& batch) const;
   bool spend(std::size_t connections);
@@ -64,6 +83,7 @@ class Scheduler {
   std::string fate_;  ///< How our server ended, and its last output, when a canary last died.
   std::string output_;
   std::optional<process::Sample> sample_;
+  std::deque<Held> held_;
   bool leaks_sockets_ = false;
 };
 

@@ -19,7 +19,7 @@ net::Task<Transcript> Session::play_on(net::ConnectionBudget& budget, const Scri
                             .deadline = std::min(net::after(limit), budgets.run_deadline),
                             .grace = grace(),
                             .pace = pace,
-                            .follow_up_in_turn = profile.has("keep-alive") && !profile.has("pipelining"),
+                            .follow_up_in_turn = follow_up_in_turn,
                             .honours_close = honours_close,
                             .progress = [&](const Transcript& seen) { return oracle::progress(evidence, seen); }};
   Transcript seen = co_await engine::play(script, target.route(profile.lane), terms);

@@ -26,6 +26,7 @@ struct Session {
   Budgets& budgets;
   Profile profile;
   bool honours_close = true;
+  bool follow_up_in_turn = false;
   std::size_t workers = connections_at_once;
 
   Session(const Settings& chosen, Target& server, Budgets& shared, Lane lane);

@@ -218,7 +218,9 @@ void H2Session::on_header_block(const Frame& head, std::string_view block) {
 void H2Session::on_reset(const Frame& frame) {
   Stream& stream = known_stream(frame);
   // RFC 9113 section 8.1: this only asks us to stop sending.
-  if (stream.finished && frame.word(0) == 0) return;
+  stream.dismissed |= stream.finished && frame.word(0) == 0;
+  // Whether a frame of ours crosses it and earns a second reset is a matter of timing.
+  if (stream.dismissed) return;
   stream.finished = true;
   emit(frame.stream, {.kind = EventKind::stream_reset, .code = frame.word(0)});
 }

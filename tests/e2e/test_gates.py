@@ -87,6 +87,14 @@ def test_proc_gate_held_sockets_show_on_every_row(stub, judged):
         assert (row["verdict"], "residual" in row["detail"], row["proc"]["residual"] > 0) == ("FAIL", True, True), row
 
 
+@pytest.mark.parametrize("later, settle, leaked", [("SMUGGLE-001", 60, False), ("HOST-001", 0.1, True)])
+def test_proc_gate_the_run_goes_on_while_a_socket_has_time_to_be_released(stub, judged, later, settle, leaked):
+    server = stub("releases-late")
+    done = judged(server.url, "--lane", "h1", "--server-pid", server.pid, "--observe-settle", settle,
+                  "--only", f"H1-ROBUST-006,{later}")
+    assert {row["check"] for row in done.rows if "residual" in row["detail"]} == ({"H1-ROBUST-006"} if leaked else set())
+
+
 @pytest.mark.parametrize("workers", ["1", "2"])
 def test_proc_gate_the_fixture_leaves_no_residual(reference, judged, workers):
     server = reference("--workers", workers)

@@ -41,6 +41,16 @@ def test_the_fixture_passes_the_whole_corpus_strictly(judged):
     assert sum(row["verdict"] == "PASS" for row in done.rows) > 0.97 * len(done.rows)
 
 
+def test_a_static_file_in_the_root_gives_valid_requests_for_its_folder(reference, judged):
+    done = judged(reference().url, "--static-path", "/json", "--only", "HEAD-005", "--lane", "h1")
+    assert [row["sent"].split()[1] for row in done.rows] == ["/?a", "/"]
+
+
+def test_a_server_that_drops_pipelined_requests_gets_the_follow_up_in_turn(stub, judged):
+    done = judged(stub("one-request").url, "--only", "HOST-001/repeated.conflicting")
+    assert [(row["verdict"], row["outcome"]) for row in done.rows] == [("FAIL", "200,close")]
+
+
 # Relays to the port in its second argument, and swallows as many GOAWAY frames as its third says.
 LOSSY_RELAY = r"""
 import asyncio, contextlib, sys

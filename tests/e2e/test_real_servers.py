@@ -52,6 +52,13 @@ def test_the_pinned_failures_are_all_there_is_and_write_known_makes_them_green(n
     assert again.returncode == 0, again.stdout
 
 
+def test_node_ends_a_renegotiation_whether_or_not_its_goaway_can_be_read(judged):
+    require_node_20()
+    with real_servers.start("node") as target:
+        done = judged(*target.unobserved, "--lane", "h2", "--only", "TLS-RENEGOTIATION-001", "--repeat", 30)
+    assert [row["verdict"] for row in done.rows] == ["PASS"]
+
+
 def test_nginx_with_only_static_files_has_its_two_true_core_findings_and_no_residual(judged):
     with real_servers.start("nginx", BINARY) as target:
         done = judged(*target.arguments, "--suite", "core", "--lane", "all")

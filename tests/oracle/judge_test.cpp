@@ -43,6 +43,13 @@ TEST_F(Oracle, SilenceIsNeverEvidence) {
   EXPECT_NE(verdict({silence()}), Verdict::pass);
 }
 
+TEST_F(Oracle, AServerMayTakeValidTrafficForAbuse) {
+  script.positive = true;
+  script.accept = {{{.served = true}}};
+  EXPECT_EQ(verdict({{.kind = EventKind::goaway, .code = 0xb}}), Verdict::warn);
+  EXPECT_EQ(verdict({{.kind = EventKind::goaway, .code = 0x1}}), Verdict::fail);
+}
+
 TEST_F(Oracle, NoConnectionIsNoRefusal) { EXPECT_EQ(verdict({{.kind = EventKind::unreachable}}), Verdict::fail); }
 
 TEST_F(Oracle, AControlRefusedTheSameWayTakesThePassAway) {

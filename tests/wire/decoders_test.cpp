@@ -85,6 +85,15 @@ TEST_F(Session, OwesAResponseUntilItsStreamEndsAndDropsTheResetThatFollows) {
   EXPECT_FALSE(session.owes_response());
 }
 
+TEST_F(Session, DropsASecondResetOnlyOnceTheServerHasAskedUsToStop) {
+  const auto reset = [](std::uint32_t code) {
+    return encode(Frame{frame_type::rst_stream, 0, 1, bytes::big_endian(code, 4)});
+  };
+  open({});
+  EXPECT_EQ(take(encode(Frame{frame_type::data, 1, 1, "ok"}) + reset(5)), "response:ok RST_STREAM: ");
+  EXPECT_EQ(take(reset(0) + reset(5)), "");
+}
+
 TEST_F(Session, HoldsTheServerToOurWindow) {
   open({{setting::window_size, 1}});
   EXPECT_EQ(take(encode(Frame{frame_type::data, 0, 1, "o"})), "");

@@ -24,7 +24,7 @@ struct Terms {
   /// How long to wait for an event that can no longer change the verdict, or that a server may rightly withhold.
   net::Seconds grace{1};
   net::Seconds pace{0};            ///< A pause before each write, which lets the server come to rest.
-  bool follow_up_in_turn = false;  ///< The server keeps connections but loses pipelined requests.
+  bool follow_up_in_turn = false;  ///< The server loses a pipelined request, or the one before it.
   bool honours_close = true;       ///< It closes after answering `Connection: close`, so the close is a sentinel.
   std::function<Progress(const Transcript&)> progress;
 };

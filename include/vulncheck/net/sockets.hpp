@@ -12,7 +12,6 @@ struct TcpSocket {
   std::uint64_t inode = 0;
   State state = State::other;
   std::uint16_t local_port = 0;
-  std::uint16_t remote_port = 0;
 };
 
 /// Every socket of this network namespace but those in TIME_WAIT.

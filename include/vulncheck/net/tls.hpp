@@ -23,7 +23,8 @@ struct TlsOffer {
 };
 
 struct Handshake {
-  enum class Result { done, alert, closed, timeout, garbage, untrusted, not_offered };
+  /// `interleaved`: application data came in mid-handshake, which TLS allows and OpenSSL cannot read.
+  enum class Result { done, alert, closed, timeout, garbage, untrusted, not_offered, interleaved };
   Result result = Result::closed;
   int alert = 0;
   std::string version;

@@ -6,15 +6,19 @@
 #include <cstdint>
 #include <map>
 #include <set>
+#include <string>
 
 #include "vulncheck/model/run.hpp"
 
 namespace vulncheck::process {
 
+/// A descriptor that is not a socket, as its process, number and target.
+using OpenFiles = std::set<std::string>;
+
 struct Sample {
   bool alive = false;  ///< The root process.
   ProcessUsage usage;
-  std::map<pid_t, int> files;  ///< Per process, the descriptors that are not sockets.
+  std::map<pid_t, OpenFiles> files;
   /// TCP sockets on the probed ports, and those that the kernel's table has dropped: after our reset, only its
   /// descriptor shows a leaked socket. A proxy's pooled upstream connections are not among them.
   std::set<std::uint64_t> client_sockets;
@@ -22,14 +26,17 @@ struct Sample {
 };
 
 struct Residual {
-  int sockets = 0;
-  int files = 0;
+  std::set<std::uint64_t> sockets;
+  OpenFiles files;   ///< The new ones of each process that has more than before.
   int vanished = 0;  ///< Processes.
 
-  [[nodiscard]] bool any() const { return sockets + files + vanished > 0; }
+  [[nodiscard]] int descriptors() const { return static_cast<int>(sockets.size() + files.size()); }
+  [[nodiscard]] bool any() const { return descriptors() + vanished > 0; }
 };
 
 [[nodiscard]] Residual residual_between(const Sample& before, const Sample& after);
+/// Drops the descriptors that have been closed by `now`.
+void forget_released(Residual& residual, const Sample& now);
 
 class Observer {
  public:
@@ -43,7 +50,7 @@ class Observer {
  private:
   enum class Kind { listener, probed_listener, tcp, other };
   /// The descriptors of one process that are not sockets; its sockets' inodes go into `sockets`.
-  int scan(pid_t pid, std::map<std::uint64_t, Kind>& sockets) const;
+  OpenFiles scan(pid_t pid, std::map<std::uint64_t, Kind>& sockets) const;
 
   pid_t root_;
   std::set<std::uint16_t> ports_;

@@ -59,7 +59,7 @@ struct Settings {
   double run_timeout = 120;
   double header_timeout = 10;
   double start_timeout = 30;
-  double observe_settle = 1;
+  double observe_settle = 3;
   std::size_t header_limit = 0;  ///< The server's own limits in bytes, if the user states them.
   std::size_t body_limit = 0;
   std::size_t max_connections = 20000;

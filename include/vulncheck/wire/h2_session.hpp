@@ -21,7 +21,8 @@ class H2Session {
     bool abandoned = false;  ///< We reset it.
     bool has_headers = false;
     bool has_data = false;
-    bool finished = false;  ///< The server ended or reset it.
+    bool finished = false;   ///< The server ended or reset it.
+    bool dismissed = false;  ///< It answered in full and then asked us to stop sending.
     bool bodiless = false;
     std::int64_t credit = 0;  ///< Our window updates less the server's DATA.
     Event response;
