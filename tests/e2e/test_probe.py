@@ -41,8 +41,10 @@ def test_the_fixture_passes_the_whole_corpus_strictly(judged):
     assert sum(row["verdict"] == "PASS" for row in done.rows) > 0.97 * len(done.rows)
 
 
-def test_a_static_file_in_the_root_gives_valid_requests_for_its_folder(reference, judged):
-    done = judged(reference().url, "--static-path", "/json", "--only", "HEAD-005", "--lane", "h1")
+def test_a_static_file_in_the_root_gives_valid_requests_for_its_folder(judged, tmp_path):
+    (tmp_path / "a.txt").write_text("a file of more than sixteen bytes")
+    done = judged("127.0.0.1:{port}", "--static-path", "/a.txt", "--only", "HEAD-005", "--lane", "h1",
+                  then=["--", sys.executable, "-m", "http.server", "--bind", "127.0.0.1", "{port}"])
     assert [row["sent"].split()[1] for row in done.rows] == ["/?a", "/"]
 
 
