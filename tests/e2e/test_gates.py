@@ -92,7 +92,8 @@ def test_proc_gate_the_run_goes_on_while_a_socket_has_time_to_be_released(stub, 
     server = stub("releases-late")
     done = judged(server.url, "--lane", "h1", "--server-pid", server.pid, "--observe-settle", settle,
                   "--only", f"H1-ROBUST-006,{later}")
-    assert {row["check"] for row in done.rows if "residual" in row["detail"]} == ({"H1-ROBUST-006"} if leaked else set())
+    blamed = {row["check"] for row in done.rows if "residual" in row["detail"]}
+    assert blamed == ({"H1-ROBUST-006"} if leaked else set())
 
 
 @pytest.mark.parametrize("workers", ["1", "2"])
