@@ -219,7 +219,9 @@ Breach breach_of(const Condition& condition, const Event& event, const Profile& 
     case Kind::body:
       return content(event.body == condition.value);
     case Kind::echoes:
-      return content(!profile.has("echo") || event.body == condition.value);
+      // An application may have its usual page for a request without content.
+      return content(!profile.has("echo") || event.body == condition.value ||
+                     (condition.value.empty() && event.body == profile.baseline_body));
     case Kind::body_has:
     case Kind::body_lacks:
       return content(bytes::contains(event.body, condition.value) == (condition.kind == Kind::body_has));

@@ -218,18 +218,23 @@ class Discovery {
                 "does not echo a POST");
     if (uses_h2(profile_.lane) || !profile_.has("body")) co_return;
 
-    const auto followed = [&](const Fields& fields, std::string_view body) {
-      const auto& variables = profile_.variables;
-      return with_follow_up(
-          corpus::request(profile_, variables.at("post_method"), variables.at("post_path"), fields, body, false));
-    };
-    // Some servers pipeline plain GETs and lose a request that comes right behind a body.
-    Script script = followed({}, "ab");
-    Transcript seen = co_await session_.play(script, session_.timeout());
-    if (seen.events.size() == 2 && seen.events.back().kind == EventKind::silence) profile_.features.erase("pipelining");
-    script = followed({{"Transfer-Encoding", "chunked"}}, "2\r\nab\r\n0\r\n\r\n");
-    seen = co_await session_.play(script, session_.timeout());
+    co_await send_body(no_fields_, "ab");
+    const Fields chunked{{"Transfer-Encoding", "chunked"}};
+    const Transcript seen = co_await send_body(chunked, "2\r\nab\r\n0\r\n\r\n");
     note("chunked", oracle::works(seen, profile_));
+  }
+
+  /// Some servers pipeline plain GETs and lose a request that comes right behind a body.
+  net::Task<Transcript> send_body(const Fields& fields, std::string_view body) {
+    const auto& variables = profile_.variables;
+    const Script script = with_follow_up(
+        corpus::request(profile_, variables.at("post_method"), variables.at("post_path"), fields, body, false));
+    Transcript seen = co_await session_.play(script, session_.timeout());
+    if (seen.events.size() == 2 && seen.events.back().kind == EventKind::silence) {
+      profile_.features.erase("pipelining");
+      session_.follow_up_in_turn = true;
+    }
+    co_return seen;
   }
 
   net::Task<> learn_websocket() {

@@ -53,6 +53,11 @@ def test_a_server_that_drops_pipelined_requests_gets_the_follow_up_in_turn(stub,
     assert [(row["verdict"], row["outcome"]) for row in done.rows] == [("FAIL", "200,close")]
 
 
+def test_so_does_a_server_that_loses_only_a_request_behind_a_body(stub, judged):
+    done = judged(stub("loses-after-body").url, "--only", "SMUGGLE-003/short-first", "--check-timeout", "2")
+    assert [(row["verdict"], row["outcome"]) for row in done.rows] == [("FAIL", "200,200,close")]
+
+
 # Relays to the port in its second argument, and swallows as many GOAWAY frames as its third says.
 LOSSY_RELAY = r"""
 import asyncio, contextlib, sys

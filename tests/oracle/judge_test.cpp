@@ -50,6 +50,16 @@ TEST_F(Oracle, AServerMayTakeValidTrafficForAbuse) {
   EXPECT_EQ(verdict({{.kind = EventKind::goaway, .code = 0x1}}), Verdict::fail);
 }
 
+TEST_F(Oracle, AnEchoOfNothingMayBeTheUsualPage) {
+  profile.features = {"echo"};
+  script.accept = {{{.served = true, .conditions = {{.kind = Condition::Kind::echoes}}}, {.type = Type::close}}};
+  EXPECT_EQ(verdict({answer(200), closed()}), Verdict::pass);
+  EXPECT_EQ(verdict({ok(), closed()}), Verdict::pass);
+  EXPECT_EQ(verdict({answer(200, "GET /"), closed()}), Verdict::fail);
+  script.accept[0][0].conditions[0].value = "ab";
+  EXPECT_EQ(verdict({ok(), closed()}), Verdict::fail);
+}
+
 TEST_F(Oracle, NoConnectionIsNoRefusal) { EXPECT_EQ(verdict({{.kind = EventKind::unreachable}}), Verdict::fail); }
 
 TEST_F(Oracle, AControlRefusedTheSameWayTakesThePassAway) {
