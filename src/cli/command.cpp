@@ -70,7 +70,12 @@ struct Command::Tree {
     }
     if (depth < arguments.size()) reject_near_miss(*app, arguments[depth], !node.action);
     std::ranges::reverse(arguments);
-    root.parse(arguments);
+    try {
+      root.parse(arguments);
+    } catch (const CLI::ExtrasError&) {
+      reject_unknown_option(*app);
+      throw;
+    }
     if (const auto named = app->get_subcommands(); !named.empty()) {
       fail("put '{}' before its options", named.front()->get_name());
     }
@@ -106,6 +111,17 @@ struct Command::Tree {
     }
     const auto hint = bytes::suggestion(word, names);
     if (only_subcommands || !hint.empty()) fail("unknown command '{}'{}", word, hint);
+  }
+
+  static void reject_unknown_option(const CLI::App& app) {
+    std::vector<std::string> names;
+    for (const auto* option : app.get_options()) names.push_back(option->get_name());
+    for (const auto& word : app.remaining()) {
+      if (is_positional(word)) continue;
+      const auto name = word.substr(0, word.find('='));
+      const auto hint = bytes::suggestion(name, names);
+      fail("unknown option '{}'{}", name, hint.empty() ? "; see --help" : hint);
+    }
   }
 };
 

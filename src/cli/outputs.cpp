@@ -108,7 +108,7 @@ ExitCode publish(const Run& run, const Outputs& outputs) {
   report::print_run(terminal, run);
   delivery.print_paths(terminal);
   const auto code = exit_code_of(run);
-  if (code == ExitCode::failed && run.tool == "probe" && !run.interrupted) {
+  if (code == ExitCode::failed && run.tool == "probe" && !run.interrupted && outputs.write_known.empty()) {
     report::print_labelled(
         terminal, "next",
         "probe with --write-known vuln-check.toml to accept today's failures and fail only on new ones");

@@ -51,7 +51,7 @@ Run run_probe(const std::string& tool, ProbeRequest request, const ProbeArgument
 
 ExitCode conclude(Run run, const ProbeArguments& arguments) {
   try {
-    if (!arguments.write_known.empty() && !run.interrupted) write_known(arguments.write_known, run);
+    if (!arguments.outputs.write_known.empty() && !run.interrupted) write_known(arguments.outputs.write_known, run);
   } catch (const Error&) {
     (void)publish(run, arguments.outputs);
     throw;

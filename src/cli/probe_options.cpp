@@ -238,7 +238,7 @@ void add_options(Command& command, ProbeArguments& arguments, std::initializer_l
     }
     if (group != gate) continue;
     command.option("--config", "FILE", arguments.config, "Settings and known issues (./vuln-check.toml)");
-    command.option("--write-known", "FILE", arguments.write_known, "Record today's failures there as known");
+    command.option("--write-known", "FILE", arguments.outputs.write_known, "Record today's failures there as known");
   }
 }
 
@@ -251,7 +251,7 @@ std::string config_keys() {
 ProbeRequest resolve(const ProbeArguments& arguments, bool with_config) {
   ProbeRequest request;
   Settings& settings = request.settings;
-  const bool will_be_made = !arguments.config.empty() && arguments.config == arguments.write_known &&
+  const bool will_be_made = !arguments.config.empty() && arguments.config == arguments.outputs.write_known &&
                             !std::filesystem::exists(arguments.config);
   if ((with_config || !arguments.config.empty()) && !will_be_made) take_config(request, load_config(arguments.config));
   const auto names = [&](auto wanted) {

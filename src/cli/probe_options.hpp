@@ -17,7 +17,6 @@ struct ProbeArguments {
   std::vector<std::string> urls;
   std::vector<std::string> command;
   std::string config;
-  std::string write_known;
   Outputs outputs;
 };
 

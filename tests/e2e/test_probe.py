@@ -188,6 +188,8 @@ def test_rows_cut_off_by_the_run_timeout_are_not_green(stub, judged):
     (["--shard", "3/2"], "--shard"),
     (["--check-timeout", "soon"], "--check-timeout"),
     (["--require", "websocket"], "unknown feature"),
+    (["--stirct"], "unknown option '--stirct'; did you mean --strict?"),
+    (["--check_timeout=2"], "did you mean --check-timeout?"),
 ])
 def test_a_mistaken_option_cannot_run(vuln_check, arguments, message):
     done = vuln_check("demo", *arguments)

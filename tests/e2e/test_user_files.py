@@ -26,7 +26,8 @@ def test_write_known_turns_the_gate_green_and_keeps_what_the_user_wrote(stub, ju
     mine = as_windows_saves('# mine\nsuite = "core"\n\n[[known]]\nid = "HOST-001"  # filed\nissue = "T-7"')
     config.write_bytes(mine)
     url = stub("only-gets").url
-    assert judged(url, "--write-known", config).returncode == 1
+    first = judged(url, "--write-known", config)
+    assert first.returncode == 1 and "probe with --write-known" not in first.stdout
     written = config.read_bytes()
     assert written.startswith(mine) and written.count(b"HOST-001") == 1
     done = judged(url, "--write-known", config)

@@ -15,6 +15,7 @@ struct Outputs {
   std::optional<std::string> junit;  ///< Unset means results.xml in the folder; empty disables it.
   std::string json;                  ///< `-` is standard output.
   std::string html;
+  std::string write_known;
   bool verbose = false;
 };
 
