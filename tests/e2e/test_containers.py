@@ -43,23 +43,38 @@ def remove_cgroups(name):
                 parent.rmdir()
 
 
+def cannot_run(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("CONTAINER TESTS NOT RUN: " + reason)
+
+
 @pytest.fixture(scope="module")
-def store():
+def empty_store():
     missing = [tool for tool in ("podman", "runc", "strace") if not shutil.which(tool)]
     missing += ["root"] * (os.geteuid() != 0) + [str(RELEASE)] * (not RELEASE.exists())
     if missing:
-        reason = "CONTAINER TESTS NOT RUN: they need " + ", ".join(missing)
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+        cannot_run("they need " + ", ".join(missing))
     folder = Path(tempfile.mkdtemp(prefix="vuln-check-"))
     # Without --network, podman would add a bridge and firewall rules to the host.
     (folder / "containers.conf").write_text('[containers]\nnetns = "host"\ndefault_sysctls = []\n')
     environment = os.environ | {"PODMAN_STORE": str(folder), "CONTAINERS_CONF": str(folder / "containers.conf")}
     yield environment
-    subprocess.run([PODMAN, "rm", "--all", "--force", "--time=0"], env=environment, check=True)
+    subprocess.run([PODMAN, "rm", "--all", "--force", "--time=0"], env=environment)
     if os.path.ismount(folder / "root/overlay"):
         subprocess.run(["umount", folder / "root/overlay"], check=True)
     shutil.rmtree(folder)
     remove_cgroups(folder.name)
+
+
+@pytest.fixture(scope="module")
+def store(empty_store, tmp_path_factory):
+    """In a chroot or an unprivileged container podman installs, but runs nothing."""
+    root = tmp_path_factory.mktemp("root")
+    shutil.copy(RELEASE, root)
+    tried = subprocess.run([PODMAN, "run", "--rm", "--network=none", "--rootfs", root, "/" + RELEASE.name, "--version"],
+                           env=empty_store, cwd=root, capture_output=True, text=True)
+    if tried.returncode != 0:
+        cannot_run("podman cannot run a container here: " + tried.stderr)
+    return empty_store
 
 
 class Bench:
