@@ -266,7 +266,7 @@ void Mutation::update(Record& record) const {
     }
   }
   for (const auto& [check, witness] : witnesses()) {
-    if (is_must_.at(check) && !recorded.contains(check)) record[witness.first->server.name].insert(witness.second->key);
+    if (!recorded.contains(check)) record[witness.first->server.name].insert(witness.second->key);
   }
   for (const Mutant& mutant : mutants_) {
     auto& keys = record[mutant.server.name];

@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("VULN_CHECK", ROOT / "build/dev/vuln-check")).resolve()
 STUB = ROOT / "fixtures/stubs/stub.py"
 RELEASE = Path(os.environ.get("VULN_CHECK_RELEASE", ROOT / "build/release/vuln-check")).resolve()
+sys.path.insert(0, str(ROOT / "fixtures/targets"))
 
 
 def require_node_20():

@@ -3,14 +3,11 @@
 After a change of cases, read each new failure against its RFC section, then run with VULN_CHECK_REPIN=1.
 """
 import os
-import sys
 
 import pytest
 
+import real_servers
 from conftest import BINARY, RELEASE, ROOT, require_node_20
-
-sys.path.insert(0, str(ROOT / "fixtures/targets"))
-import real_servers  # noqa: E402
 
 # Found independently of the probe.
 TRUE_FINDINGS = {

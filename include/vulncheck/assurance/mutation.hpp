@@ -60,7 +60,7 @@ class Mutation {
   void report(Run& run) const;
   [[nodiscard]] std::string text() const;
 
-  /// Drops what this run disproved, and adds rows until each mutant and each `must` check that can be has one.
+  /// Drops what this run disproved, and adds rows until each mutant and each check that can be has one.
   void update(Record& record) const;
 
  private:
