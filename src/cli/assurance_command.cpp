@@ -18,10 +18,6 @@ using assurance::Mutant;
 using assurance::Server;
 using enum OptionGroup;
 
-void save(const Outputs& outputs, const std::string& name, const std::string& text) {
-  if (!outputs.folder.empty()) bytes::write_file(std::filesystem::path(outputs.folder) / name, text);
-}
-
 Run probe_once(const corpus::Corpus& corpus, const runner::Settings& settings) {
   Run probed;
   runner::probe(probed, corpus, settings);
@@ -160,7 +156,7 @@ ExitCode run_mutation(MutationArguments arguments) {
   add_connections(run, clean);
   run.seconds = net::seconds_since(start);
   if (!run.interrupted) {
-    save(arguments.probe.outputs, "mutation.txt", mutation.text());
+    save_report(arguments.probe.outputs, "mutation.txt", mutation.text());
     mutation.update(record);
     if (!arguments.record.empty()) bytes::write_file(arguments.record, assurance::record_text(record));
   }
@@ -211,7 +207,7 @@ ExitCode run_reachability(const ReachArguments& arguments) {
   run.notes = assurance::reach_summary(sites, coverage);
   run.seconds = probed.seconds;
   add_connections(run, probed);
-  save(arguments.probe.outputs, "reachability.txt", assurance::reach_text(sites, coverage));
+  save_report(arguments.probe.outputs, "reachability.txt", assurance::reach_text(sites, coverage));
   return publish(run, arguments.probe.outputs);
 }
 
@@ -275,7 +271,7 @@ ExitCode run_matrix(const MatrixArguments& arguments) {
     run.rows.push_back(assurance::compare_verdicts(server, probed, servers.front(), *expected));
     run.seconds += probed.seconds;
     add_connections(run, probed);
-    save(arguments.probe.outputs, fmt::format("matrix-{}.txt", server.name), assurance::verdict_list(probed));
+    save_report(arguments.probe.outputs, fmt::format("matrix-{}.txt", server.name), assurance::verdict_list(probed));
   }
   return publish(run, arguments.probe.outputs);
 }

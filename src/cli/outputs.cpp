@@ -100,6 +100,10 @@ void write_output(const std::string& path, const std::function<void(const bytes:
   }
 }
 
+void save_report(const Outputs& outputs, const std::string& name, const std::string& text) {
+  if (!outputs.folder.empty()) bytes::write_file(std::filesystem::path(outputs.folder) / name, text);
+}
+
 ExitCode publish(const Run& run, const Outputs& outputs) {
   // Files come first: a reader such as `head` can end this process as soon as it prints.
   const auto delivery = deliver(run, outputs);

@@ -109,7 +109,7 @@ void add_catalogue(Command& root) {
     }
     request.rerun.insert(request.rerun.begin(), "catalogue");
     Run run = run_probe("catalogue", std::move(request), *arguments);
-    bytes::write_file(std::filesystem::path(arguments->outputs.folder) / "catalogue.txt", catalogue_text(run));
+    save_report(arguments->outputs, "catalogue.txt", catalogue_text(run));
     return conclude(std::move(run), *arguments);
   });
 }

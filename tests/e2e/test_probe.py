@@ -104,6 +104,12 @@ def test_the_catalogue_keeps_its_inventory_and_the_fixture_answers_or_closes(jud
     assert 'name="catalogue"' in (reports / "results.xml").read_text()
 
 
+def test_the_catalogue_writes_nothing_without_an_output_folder(vuln_check, tmp_path):
+    done = vuln_check("catalogue", "--only", "absent_host", "--out-dir", "")
+    assert done.returncode == 0, done.stdout
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_silence_fails_the_catalogue(reference, judged):
     done = judged("catalogue", reference().url, "--lane", "h1", "--only", "head_never_ends", "--header-timeout", "0.01")
     assert [(row["verdict"], row["outcome"]) for row in done.rows] == [("FAIL", "open")]

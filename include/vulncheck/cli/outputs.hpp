@@ -28,6 +28,9 @@ void add_output_options(Command& command, Outputs& outputs);
 /// Writes a file atomically, or standard output if the path is `-`.
 void write_output(const std::string& path, const std::function<void(const bytes::Sink&)>& produce);
 
+/// Writes a report into the output folder, unless the user asked for none.
+void save_report(const Outputs& outputs, const std::string& name, const std::string& text);
+
 /// Prints the run, writes its markdown, JUnit, JSON and HTML, and gives its exit code.
 /// A report that cannot be written turns a clean run into `could_not_run`.
 [[nodiscard]] ExitCode publish(const Run& run, const Outputs& outputs);
