@@ -18,9 +18,9 @@ namespace vulncheck::adapter {
 namespace {
 
 using bytes::printable;
-using kainjow::mustache::data;
-using kainjow::mustache::list;
-using kainjow::mustache::object;
+using PageValue = kainjow::mustache::data;
+using PageList = kainjow::mustache::list;
+using PageObject = kainjow::mustache::object;
 using Failures = std::vector<const CaseResult*>;
 
 constexpr std::size_t ids_per_chunk = 100;
@@ -74,36 +74,37 @@ std::string describe(const ProcessLog& log) {
 }
 
 /// A mustache section is shown for an empty string too.
-data if_any(std::string_view text) { return text.empty() ? data(false) : data(printable(text)); }
+PageValue if_any(std::string_view text) { return text.empty() ? PageValue(false) : PageValue(printable(text)); }
 
-data check_values(const Failures& failures) {
+PageValue check_values(const Failures& failures) {
   const CaseResult& first = *failures.front();
-  list refs;
-  for (const auto& ref : first.refs) refs.emplace_back(object{{"ref", printable(ref)}, {"link", if_any(link_of(ref))}});
-  list cases;
+  PageList refs;
+  for (const auto& ref : first.refs)
+    refs.emplace_back(PageObject{{"ref", printable(ref)}, {"link", if_any(link_of(ref))}});
+  PageList cases;
   for (const CaseResult* result : failures) {
-    list facts;
+    PageList facts;
     for (const auto& [label, text] : facts_of(*result)) {
-      facts.emplace_back(object{{"label", label}, {"text", printable_lines(text)}});
+      facts.emplace_back(PageObject{{"label", label}, {"text", printable_lines(text)}});
     }
-    cases.emplace_back(object{{"id", printable(result->id)},
-                              {"first", result == &first},
-                              {"reason", printable(result->reason)},
-                              {"known", if_any(result->known)},
-                              {"facts", facts}});
+    cases.emplace_back(PageObject{{"id", printable(result->id)},
+                                  {"first", result == &first},
+                                  {"reason", printable(result->reason)},
+                                  {"known", if_any(result->known)},
+                                  {"facts", facts}});
   }
   const auto about = fmt::format("{}{}{}", name_of(first.requirement),
                                  failures.size() > 1 ? fmt::format(", {} cases", failures.size()) : "",
                                  first.known.empty() ? "" : ", known");
-  return object{{"check", printable(first.check.empty() ? first.id : first.check)},
-                {"title", printable(first.title)},
-                {"about", about},
-                {"rationale", printable(first.rationale)},
-                {"refs", refs},
-                {"cases", cases}};
+  return PageObject{{"check", printable(first.check.empty() ? first.id : first.check)},
+                    {"title", printable(first.title)},
+                    {"about", about},
+                    {"rationale", printable(first.rationale)},
+                    {"refs", refs},
+                    {"cases", cases}};
 }
 
-list checks_of(const Execution& execution) {
+PageList checks_of(const Execution& execution) {
   std::map<std::string, std::size_t> places;
   std::vector<Failures> groups;
   for (const CaseResult* result : failures_of(execution)) {
@@ -111,17 +112,17 @@ list checks_of(const Execution& execution) {
     if (added) groups.emplace_back();
     groups[place->second].push_back(result);
   }
-  list checks;
+  PageList checks;
   for (const auto& group : groups) checks.push_back(check_values(group));
   return checks;
 }
 
-list lists_of(const Execution& execution) {
-  list lists;
+PageList lists_of(const Execution& execution) {
+  PageList lists;
   const auto add = [&](const char* heading, const std::string& label, const std::vector<std::string>& lines) {
     if (lines.empty()) return;
     lists.emplace_back(
-        object{{"heading", heading}, {"label", label}, {"text", printable_lines(bytes::join(lines, "\n"))}});
+        PageObject{{"heading", heading}, {"label", label}, {"text", printable_lines(bytes::join(lines, "\n"))}});
   };
   std::vector<std::string> problems;
   problems.reserve(execution.problems.size());
@@ -181,27 +182,27 @@ std::string failure_markdown(const Execution& execution, const CaseResult& resul
 }  // namespace
 
 std::string to_html(const Execution& execution) {
-  list scores;
+  PageList scores;
   for (const auto& score : scores_of(execution)) {
-    scores.emplace_back(object{{"requirement", name_of(score.requirement)},
-                               {"passed", std::to_string(score.passed)},
-                               {"observed", std::to_string(score.observed)},
-                               {"total", std::to_string(score.total)}});
+    scores.emplace_back(PageObject{{"requirement", name_of(score.requirement)},
+                                   {"passed", std::to_string(score.passed)},
+                                   {"observed", std::to_string(score.observed)},
+                                   {"total", std::to_string(score.total)}});
   }
   const auto checks = checks_of(execution);
-  const object page{{"name", printable(execution.name)},
-                    {"profile", printable(execution.profile)},
-                    {"result", result_of(execution)},
-                    {"summary", summary(execution)},
-                    {"scope", printable(scope_of(execution))},
-                    {"started", printable(execution.started)},
-                    {"latency", latency_of(execution)},
-                    {"problem", if_any(execution.process ? execution.process->problem : "")},
-                    {"scores", scores},
-                    {"any_checks", !checks.empty()},
-                    {"checks", checks},
-                    {"lists", lists_of(execution)}};
-  return kainjow::mustache::mustache(std::string(embedded::execution_page().front().text)).render(data(page));
+  const PageObject page{{"name", printable(execution.name)},
+                        {"profile", printable(execution.profile)},
+                        {"result", result_of(execution)},
+                        {"summary", summary(execution)},
+                        {"scope", printable(scope_of(execution))},
+                        {"started", printable(execution.started)},
+                        {"latency", latency_of(execution)},
+                        {"problem", if_any(execution.process ? execution.process->problem : "")},
+                        {"scores", scores},
+                        {"any_checks", !checks.empty()},
+                        {"checks", checks},
+                        {"lists", lists_of(execution)}};
+  return kainjow::mustache::mustache(std::string(embedded::execution_page().front().text)).render(PageValue(page));
 }
 
 std::string to_markdown(const Execution& execution) {

@@ -6,6 +6,8 @@
 namespace vulncheck::adapter {
 namespace {
 
+using Kind = ScriptStep::Kind;
+
 using Values = std::vector<std::string>;
 using Difference = std::optional<std::string>;
 
@@ -127,7 +129,6 @@ std::string describe(const ExpectedResponse& wanted) {
 }
 
 std::string describe(const ScriptStep& step) {
-  using Kind = ScriptStep::Kind;
   switch (step.kind) {
     case Kind::pause:
       return fmt::format("[pause for {} ms]", step.delay_ms);

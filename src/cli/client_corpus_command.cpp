@@ -12,7 +12,7 @@ namespace {
 using adapter::Execution;
 using MoreRoutes = std::function<adapter::Routes(double)>;
 
-struct Arguments {
+struct CorpusArguments {
   ExecutionOptions options;
   std::vector<std::string> folders;
   std::vector<std::string> words;
@@ -33,12 +33,7 @@ std::string read_input(const std::string& file) {
   return bytes::read_file(file == "-" ? "/dev/stdin" : file, adapter::max_observations);
 }
 
-ExitCode print(std::string_view text, const std::string& path = "-") {
-  write_output(path, [&](const bytes::Sink& sink) { sink(text); });
-  return ExitCode::clean;
-}
-
-ExitCode list(const Arguments& given) {
+ExitCode list_cases(const CorpusArguments& given) {
   std::string text;
   for (const auto& item : given.corpus().cases) {
     text += fmt::format("{:<52} {:<6} {}\n", item.about.id, name_of(item.about.requirement),
@@ -47,7 +42,7 @@ ExitCode list(const Arguments& given) {
   return print(text);
 }
 
-ExitCode manifest(const Arguments& given) {
+ExitCode manifest(const CorpusArguments& given) {
   using adapter::Layout;
   const auto layout = given.lines ? Layout::lines : given.compact ? Layout::compact : Layout::indented;
   return print(adapter::client_manifest(given.corpus(), layout));
@@ -59,7 +54,7 @@ net::Task<> announce_and_serve(net::Listener& listener, adapter::Routes routes) 
   co_await adapter::serve(listener, std::move(routes));
 }
 
-ExitCode serve(const Arguments& given, const MoreRoutes& more_routes) {
+ExitCode serve(const CorpusArguments& given, const MoreRoutes& more_routes) {
   const auto corpus = given.corpus();
   auto routes = adapter::client_routes(corpus, given.delay_scale);
   if (more_routes) std::ranges::move(more_routes(given.delay_scale), std::back_inserter(routes));
@@ -69,7 +64,7 @@ ExitCode serve(const Arguments& given, const MoreRoutes& more_routes) {
   return ExitCode::clean;
 }
 
-Execution judged_file(const Arguments& given, const adapter::ClientCorpus& corpus, const std::string& name,
+Execution judged_file(const CorpusArguments& given, const adapter::ClientCorpus& corpus, const std::string& name,
                       const std::string& file) {
   Execution execution{.name = name, .selected_tags = given.options.tags, .require_all = given.require_all};
   adapter::judge_client(execution, corpus, read_input(file));
@@ -81,7 +76,7 @@ Execution judged_file(const Arguments& given, const adapter::ClientCorpus& corpu
 
 std::string name_from(const std::string& file) { return file == "-" ? "stdin" : std::filesystem::path(file).stem(); }
 
-ExitCode check(const Arguments& given) {
+ExitCode check(const CorpusArguments& given) {
   auto options = given.options;
   options.summary_only = !given.json;
   const auto name = given.name.empty() ? name_from(given.file) : given.name;
@@ -118,7 +113,7 @@ std::string benchmark_table(const std::vector<Execution>& executions) {
   return bytes::join(lines, "\n") + "\n";
 }
 
-ExitCode benchmark(const Arguments& given) {
+ExitCode benchmark(const CorpusArguments& given) {
   const auto corpus = given.corpus();
   std::vector<Execution> executions;
   for (const auto& word : given.words) {
@@ -132,7 +127,7 @@ ExitCode benchmark(const Arguments& given) {
   return print(given.json ? adapter::benchmark_json(executions) : benchmark_table(executions));
 }
 
-ExitCode exec(const Arguments& given) {
+ExitCode exec(const CorpusArguments& given) {
   const auto corpus = given.corpus();
   Execution execution{.name = given.name, .selected_tags = given.options.tags};
   const auto lines = adapter::run_adapter(execution, given.words, adapter::client_routes(corpus, given.delay_scale),
@@ -147,7 +142,7 @@ class Verbs {
   explicit Verbs(Command& root) : corpus_(corpus_command(root)) {}
 
   void add_server(const MoreRoutes& more_routes) {
-    auto command = verb("serve", "Serve the client cases on 127.0.0.1", [more_routes](const Arguments& given) {
+    auto command = verb("serve", "Serve the client cases on 127.0.0.1", [more_routes](const CorpusArguments& given) {
       if (given.everywhere) fail("--public is not offered: vuln-check listens on 127.0.0.1 only");
       return serve(given, more_routes);
     });
@@ -158,7 +153,7 @@ class Verbs {
   }
 
   void add_listings() {
-    auto listing = verb("list", "List the client cases", list);
+    auto listing = verb("list", "List the client cases", list_cases);
     add_selection(listing);
     auto command = verb("manifest", "Print the client cases with their scripts and allowed outcomes", manifest);
     command.flag("--compact", given_->compact, "Without indentation").flag("--jsonl", given_->lines, "One case a line");
@@ -199,7 +194,7 @@ class Verbs {
   }
 
   void add_renderer(const std::string& name, const std::string& summary, std::string (*render)(const Execution&)) {
-    const auto run = [render](const Arguments& given) {
+    const auto run = [render](const CorpusArguments& given) {
       const auto execution =
           adapter::execution_from_json(read_input(given.file), given.file == "-" ? "standard input" : given.file);
       return print(render(execution), given.options.output.empty() ? "-" : given.options.output);
@@ -210,7 +205,8 @@ class Verbs {
   }
 
  private:
-  Command verb(const std::string& name, const std::string& summary, std::function<ExitCode(const Arguments&)> run) {
+  Command verb(const std::string& name, const std::string& summary,
+               std::function<ExitCode(const CorpusArguments&)> run) {
     return corpus_.subcommand(name, summary).action([given = given_, run = std::move(run)] { return run(*given); });
   }
 
@@ -226,7 +222,7 @@ class Verbs {
   }
 
   Command corpus_;
-  std::shared_ptr<Arguments> given_ = std::make_shared<Arguments>();
+  std::shared_ptr<CorpusArguments> given_ = std::make_shared<CorpusArguments>();
 };
 
 }  // namespace

@@ -74,14 +74,14 @@ void add_contain(Command& root) {
 }
 
 void add_inside(Command& root) {
-  struct Arguments {
+  struct InsideArguments {
     std::vector<std::string> command;
     std::string workload;
     int port = 0;
     std::vector<int> ports;
     int lifetime = 10;
   };
-  const auto given = std::make_shared<Arguments>();
+  const auto given = std::make_shared<InsideArguments>();
   const auto take_port = [given](const std::string& port) {
     given->ports.push_back(static_cast<int>(bytes::number_in(port)));
   };

@@ -8,7 +8,7 @@
 namespace vulncheck::cli {
 namespace {
 
-struct Arguments {
+struct DifferentialArguments {
   std::string first;
   std::string second;
   int seed = 1;
@@ -18,7 +18,7 @@ struct Arguments {
   Outputs outputs;
 };
 
-ExitCode run_search(const Arguments& given) {
+ExitCode run_search(const DifferentialArguments& given) {
   const differential::Search plan{.servers = {net::admit(given.first), net::admit(given.second)},
                                   .seed = static_cast<std::uint64_t>(given.seed),
                                   .count = static_cast<std::size_t>(given.count),
@@ -46,7 +46,7 @@ ExitCode run_search(const Arguments& given) {
 }  // namespace
 
 void add_differential_command(Command& root) {
-  const auto given = std::make_shared<Arguments>();
+  const auto given = std::make_shared<DifferentialArguments>();
   auto command = root.subcommand("differential", "Find requests that two servers frame differently");
   command.option("FIRST", "", given->first, "The server whose reading the saved cases accept")
       .required()

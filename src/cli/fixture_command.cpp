@@ -12,7 +12,7 @@
 namespace vulncheck::cli {
 namespace {
 
-struct Arguments {
+struct FixtureArguments {
   int port = 8000;
   int tls_port = 8443;
   std::string cert_out;
@@ -37,7 +37,7 @@ void hold_ballast(std::size_t mebibytes) {
   fail("--ballast {}: there is not that much memory", mebibytes);
 }
 
-ExitCode run(const Arguments& arguments) {
+ExitCode run(const FixtureArguments& arguments) {
   std::vector<std::string> names;
   for (const auto& defence : fixture::defences()) names.push_back(defence.name);
   if (arguments.list_defences) {
@@ -68,7 +68,7 @@ ExitCode run(const Arguments& arguments) {
 }  // namespace
 
 void add_fixture_command(Command& root) {
-  const auto given = std::make_shared<Arguments>();
+  const auto given = std::make_shared<FixtureArguments>();
   root.subcommand("fixture", "Run the reference server on 127.0.0.1")
       .option("--port", "P", given->port, 0, 65535, "HTTP/1.1 and h2c; 0 picks a free port")
       .option("--tls-port", "Q", given->tls_port, 0, 65535, "HTTP/1.1 and h2 over TLS; 0 picks a free port")

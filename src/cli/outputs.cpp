@@ -100,6 +100,11 @@ void write_output(const std::string& path, const std::function<void(const bytes:
   }
 }
 
+ExitCode print(std::string_view text, const std::string& path) {
+  write_output(path, [&](const bytes::Sink& sink) { sink(text); });
+  return ExitCode::clean;
+}
+
 void save_report(const Outputs& outputs, const std::string& name, const std::string& text) {
   if (!outputs.folder.empty()) bytes::write_file(std::filesystem::path(outputs.folder) / name, text);
 }

@@ -13,10 +13,9 @@ namespace vulncheck::cli {
 namespace {
 
 using profiles::Case;
-using profiles::Profile;
 
-struct Arguments {
-  Profile profile = Profile::typed_fields;
+struct ProfileArguments {
+  profiles::Profile profile = profiles::Profile::typed_fields;
   std::optional<std::vector<Case>> vectors;
   bool compact = false;
   bool jsonl = false;
@@ -30,13 +29,14 @@ struct Selection {
   std::vector<std::string> unselected;
 };
 
-std::vector<Case> cases_of(Profile profile, const Arguments& given) {
-  return profile == Profile::structured_fields && given.vectors ? *given.vectors : profiles::built_in_cases(profile);
+std::vector<Case> cases_of(profiles::Profile profile, const ProfileArguments& given) {
+  return profile == profiles::Profile::structured_fields && given.vectors ? *given.vectors
+                                                                          : profiles::built_in_cases(profile);
 }
 
-Selection select(const Arguments& given) {
-  if (given.vectors && given.profile != Profile::structured_fields) {
-    fail("--vectors is for {}, not {}", name_of(Profile::structured_fields), name_of(given.profile));
+Selection select(const ProfileArguments& given) {
+  if (given.vectors && given.profile != profiles::Profile::structured_fields) {
+    fail("--vectors is for {}, not {}", name_of(profiles::Profile::structured_fields), name_of(given.profile));
   }
   Selection selection;
   std::vector<std::string> existing;
@@ -52,12 +52,7 @@ Selection select(const Arguments& given) {
   return selection;
 }
 
-ExitCode print(std::string_view text) {
-  write_output("-", [&](const bytes::Sink& sink) { sink(text); });
-  return ExitCode::clean;
-}
-
-ExitCode list(const Arguments& given) {
+ExitCode list_profile(const ProfileArguments& given) {
   std::string text;
   for (const auto& one : select(given).cases) {
     text += fmt::format("{:<60} {:<6} {}\n", bytes::printable(one.id), name_of(one.level), bytes::printable(one.title));
@@ -65,13 +60,13 @@ ExitCode list(const Arguments& given) {
   return print(text);
 }
 
-ExitCode print_manifest(const Arguments& given) {
+ExitCode print_manifest(const ProfileArguments& given) {
   using adapter::Layout;
   const auto layout = given.jsonl ? Layout::lines : given.compact ? Layout::compact : Layout::indented;
   return print(profiles::manifest(given.profile, select(given).cases, layout));
 }
 
-ExitCode execute(const Arguments& given) {
+ExitCode execute(const ProfileArguments& given) {
   const Selection selection = select(given);
   profiles::Origin origin(selection.cases);
   adapter::Routes routes{profiles::manifest_route(given.profile, [&] { return selection.cases; }),
@@ -87,31 +82,31 @@ ExitCode execute(const Arguments& given) {
 }
 
 /// Nothing is parsed until a client asks for it.
-adapter::Routes serving_routes(const std::shared_ptr<Arguments>& given) {
+adapter::Routes serving_routes(const std::shared_ptr<ProfileArguments>& given) {
   adapter::Routes routes;
-  for (const Profile profile : profiles::all_profiles) {
+  for (const profiles::Profile profile : profiles::all_profiles) {
     routes.push_back(profiles::manifest_route(profile, [=] { return cases_of(profile, *given); }));
   }
   const auto origin = std::make_shared<std::optional<profiles::Origin>>();
   routes.push_back(profiles::workflow_route([origin]() -> profiles::Origin& {
     if (*origin) return **origin;
-    auto workflows = profiles::built_in_cases(Profile::user_agent);
-    for (auto& one : profiles::built_in_cases(Profile::cache)) workflows.push_back(std::move(one));
+    auto workflows = profiles::built_in_cases(profiles::Profile::user_agent);
+    for (auto& one : profiles::built_in_cases(profiles::Profile::cache)) workflows.push_back(std::move(one));
     return origin->emplace(std::move(workflows));
   }));
   return routes;
 }
 
-void add_vectors_option(Command& command, Arguments& given) {
+void add_vectors_option(Command& command, ProfileArguments& given) {
   const auto take = [&given](const std::string& folder) { given.vectors = profiles::load_vectors(folder); };
   command.option("--vectors", "DIR", take,
                  "Use this checkout of httpwg/structured-field-tests, not the built-in vectors");
 }
 
-Command profile_verb(Command& root, const std::string& verb, const std::string& summary, Arguments& given) {
-  const auto names = names_of<Profile>();
+Command profile_verb(Command& root, const std::string& verb, const std::string& summary, ProfileArguments& given) {
+  const auto names = names_of<profiles::Profile>();
   const auto take = [&given, names](const std::string& name) {
-    const auto profile = named<Profile>(name);
+    const auto profile = named<profiles::Profile>(name);
     if (!profile) fail("no profile is named '{}'; there are {}", name, bytes::join(names, ", "));
     given.profile = *profile;
   };
@@ -124,14 +119,14 @@ Command profile_verb(Command& root, const std::string& verb, const std::string& 
 }  // namespace
 
 void add_client_commands(Command& root) {
-  const auto given = std::make_shared<Arguments>();
+  const auto given = std::make_shared<ProfileArguments>();
   add_client_corpus_commands(root, [given](double /*delay_scale*/) { return serving_routes(given); });
   Command serve = corpus_command(root).subcommand("serve", "");
   add_vectors_option(serve, *given);
 
   Command lister = profile_verb(root, "profile-list", "List the cases of a client profile", *given);
   add_tag_option(lister, given->options.tags);
-  lister.action([given] { return list(*given); });
+  lister.action([given] { return list_profile(*given); });
 
   Command printer = profile_verb(root, "profile-manifest", "Print a client profile as JSON", *given);
   add_tag_option(printer, given->options.tags);

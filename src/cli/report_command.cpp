@@ -7,7 +7,7 @@
 namespace vulncheck::cli {
 namespace {
 
-struct Arguments {
+struct ReportArguments {
   std::vector<std::string> files;
   Outputs outputs;
   bool by_outcome = false;
@@ -20,7 +20,7 @@ std::vector<report::NamedRun> read_all(const std::vector<std::string>& files) {
   return runs;
 }
 
-ExitCode compare(const Arguments& arguments) {
+ExitCode compare(const ReportArguments& arguments) {
   if (arguments.files.size() < 2) fail("compare needs two or more reports, as --json writes them");
   const auto runs = read_all(arguments.files);
   const auto comparison = report::compare(runs, arguments.by_outcome);
@@ -34,7 +34,7 @@ ExitCode compare(const Arguments& arguments) {
 }  // namespace
 
 void add_report_commands(Command& root) {
-  const auto given = std::make_shared<Arguments>();
+  const auto given = std::make_shared<ReportArguments>();
   auto merge = root.subcommand("report", "Merge JSON reports, and show or convert the result");
   merge.option("REPORT", "...", given->files, "Files that --json wrote")
       .required()

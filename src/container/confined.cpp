@@ -13,11 +13,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto lifetime = 600s;
+constexpr auto container_lifetime = 600s;
 constexpr auto start_patience = 90s;
 constexpr std::size_t output_tail = 2048;
 /// Where this binary goes in the server's image, clear of the image's own files.
-constexpr const char* prefix = "/.vuln-check";
+constexpr const char* image_prefix = "/.vuln-check";
 
 /// The server, and how the probe reaches it.
 struct Target {
@@ -33,7 +33,7 @@ struct Probed {
   std::string problem;
 };
 
-struct Session {
+struct Confinement {
   const ConfinedOptions& options;
   Runtime& runtime;
   Target target;
@@ -67,10 +67,10 @@ Words probe_arguments(const Target& target, const std::string& server_pid, const
 }
 
 net::Task<Probed> collect(process::Child& probe) {
-  const auto exit = co_await probe.wait(net::after(lifetime));
+  const auto exit = co_await probe.wait(net::after(container_lifetime));
   Probed probed;
   if (!exit) {
-    probed.problem = fmt::format("the probe did not end within {} s", lifetime.count());
+    probed.problem = fmt::format("the probe did not end within {} s", container_lifetime.count());
   } else if (probe.out().text.empty() || exit->signal != 0) {
     probed.problem = fmt::format("the probe {}: {}", exit->text(), last_line(probe.err().text));
   } else {
@@ -89,15 +89,15 @@ Words command_of(const std::string& config) {
   return words;
 }
 
-net::Task<> prepare(Session& session) {
-  const auto& options = session.options;
-  auto& target = session.target;
+net::Task<> prepare(Confinement& confinement) {
+  const auto& options = confinement.options;
+  auto& target = confinement.target;
   target = {options.command, options.port, options.tls_port, options.tls_ca};
   // Both containers come from the one image, so they have the same user, and the probe may read the server's /proc.
   std::string base = "FROM scratch\nUSER 65534:65534\nENV TMPDIR=/dev/shm\n";
   if (!options.image.empty()) {
     const Words inspecting{"image", "inspect", "--format", "{{json .Config}}", options.image};
-    const auto config = co_await session.runtime.call(inspecting);
+    const auto config = co_await confinement.runtime.call(inspecting);
     if (!config.ok)
       fail("cannot use the image {}: {}\nNothing is pulled for you: build or pull it first.", options.image,
            config.text);
@@ -108,12 +108,12 @@ net::Task<> prepare(Session& session) {
     target.fixture = true;
     target.tls_port = options.tls_port != 0 ? options.tls_port : 8443;
     target.tls_ca = "/dev/shm/fixture-ca.pem";
-    target.command = launcher(prefix) + fixture_arguments(target, options.ballast_mib);
+    target.command = launcher(image_prefix) + fixture_arguments(target, options.ballast_mib);
   }
-  const auto dockerfile =
-      fmt::format("{}COPY root/ {}/\nENTRYPOINT {}\nCMD []\n", base, prefix, nlohmann::json(launcher(prefix)).dump());
-  session.image = co_await session.runtime.build("server", dockerfile);
-  if (!session.image.problem.empty()) fail("the server's image did not build: {}", session.image.problem);
+  const auto dockerfile = fmt::format("{}COPY root/ {}/\nENTRYPOINT {}\nCMD []\n", base, image_prefix,
+                                      nlohmann::json(launcher(image_prefix)).dump());
+  confinement.image = co_await confinement.runtime.build("server", dockerfile);
+  if (!confinement.image.problem.empty()) fail("the server's image did not build: {}", confinement.image.problem);
 }
 
 Vitals read_vitals(process::Child& supervisor) {
@@ -139,14 +139,14 @@ Vitals read_vitals(process::Child& supervisor) {
 }
 
 /// Starts the server with those limits, probes it from a sibling, and stops it.
-net::Task<Vitals> probe_container(Session& session, std::string role, Words limits, Probed& probed) {
-  Target target = session.target;
+net::Task<Vitals> probe_container(Confinement& confinement, std::string role, Words limits, Probed& probed) {
+  Target target = confinement.target;
   const Words hardening{"--cap-drop=ALL", "--security-opt=no-new-privileges"};
-  Words supervising{"inside", "supervise", "--lifetime", std::to_string(lifetime.count())};
+  Words supervising{"inside", "supervise", "--lifetime", std::to_string(container_lifetime.count())};
   for (const int port : {target.port, target.tls_port}) {
     if (port != 0) supervising = supervising + Words{"--port", std::to_string(port)};
   }
-  Container server(session.runtime, role, hardening + Words{"--network=none"} + limits, session.image,
+  Container server(confinement.runtime, role, hardening + Words{"--network=none"} + limits, confinement.image,
                    supervising + Words{"--"} + target.command, {.limit = output_tail, .tail = true});
   auto& supervisor = server.client();
   const bool spoke = co_await supervisor.first_lines(1, net::after(start_patience));
@@ -156,8 +156,9 @@ net::Task<Vitals> probe_container(Session& session, std::string role, Words limi
   if (const auto words = bytes::split(supervisor.out().text, ' '); words.size() == 2 && words[0] == "ready") {
     target.tls_ca = "/proc/1/root" + target.tls_ca;
     const Words joining{"--network=container:" + server.id(), "--pid=container:" + server.id()};
-    Container probe(session.runtime, role + "-probe", hardening + joining, session.image,
-                    probe_arguments(target, words[1], session.options.probe_flags), {.limit = report::max_report_size});
+    Container probe(confinement.runtime, role + "-probe", hardening + joining, confinement.image,
+                    probe_arguments(target, words[1], confinement.options.probe_flags),
+                    {.limit = report::max_report_size});
     // Unread, a talkative server's output would fill the pipes and stall it.
     while (!probe.client().poll() && !supervisor.poll()) co_await probe.client().wait(net::after(5ms));
     probed = co_await collect(probe.client());
@@ -188,23 +189,24 @@ net::Task<Probed> probe_native_fixture(const ConfinedOptions& options) {
   co_return co_await collect(probe);
 }
 
-net::Task<> run_session(Session& session) {
-  const auto& options = session.options;
-  co_await prepare(session);
+net::Task<> run_confinement(Confinement& confinement) {
+  const auto& options = confinement.options;
+  co_await prepare(confinement);
   const Words limits{fmt::format("--memory={}", options.limits.memory),
                      fmt::format("--memory-swap={}", options.limits.memory),
                      fmt::format("--pids-limit={}", options.limits.pids)};
-  session.vitals = co_await probe_container(session, "server", limits, session.confined);
-  if (!session.confined.run || session.reference.run || options.expect_oom) co_return;
-  if (session.target.fixture) {
-    session.reference_name = "a native run";
-    session.reference = co_await probe_native_fixture(options);
+  confinement.vitals = co_await probe_container(confinement, "server", limits, confinement.confined);
+  if (!confinement.confined.run || confinement.reference.run || options.expect_oom) co_return;
+  if (confinement.target.fixture) {
+    confinement.reference_name = "a native run";
+    confinement.reference = co_await probe_native_fixture(options);
   } else {
-    session.reference_name = "the same image without the limits";
+    confinement.reference_name = "the same image without the limits";
     const Words none;
-    co_await probe_container(session, "reference", none, session.reference);
+    co_await probe_container(confinement, "reference", none, confinement.reference);
   }
-  if (!session.reference.run) fail("no report from {}: {}", session.reference_name, session.reference.problem);
+  if (!confinement.reference.run)
+    fail("no report from {}: {}", confinement.reference_name, confinement.reference.problem);
 }
 
 void check(const ConfinedOptions& options) {
@@ -220,19 +222,20 @@ void check(const ConfinedOptions& options) {
   }
 }
 
-void add_rows(Session& session, Run& run) {
-  const auto& options = session.options;
-  LaneReport lane{.lane = "container",
-                  .learnt = {{"runtime", session.runtime.program()},
-                             {"image", session.image.digest.empty() ? "digest unresolved" : session.image.digest},
-                             {"server_exit", session.vitals.exit}}};
-  for (const auto& [name, value] : session.vitals.counters) lane.learnt[name] = std::to_string(value);
-  auto rows = judge_vitals(session.vitals, options.limits, options.expect_oom);
-  auto& confined = session.confined.run;
+void add_rows(Confinement& confinement, Run& run) {
+  const auto& options = confinement.options;
+  LaneReport lane{
+      .lane = "container",
+      .learnt = {{"runtime", confinement.runtime.program()},
+                 {"image", confinement.image.digest.empty() ? "digest unresolved" : confinement.image.digest},
+                 {"server_exit", confinement.vitals.exit}}};
+  for (const auto& [name, value] : confinement.vitals.counters) lane.learnt[name] = std::to_string(value);
+  auto rows = judge_vitals(confinement.vitals, options.limits, options.expect_oom);
+  auto& confined = confinement.confined.run;
   if (!options.expect_oom) {
-    if (session.vitals.listened) rows.push_back(judge_probe(confined, session.confined.problem));
+    if (confinement.vitals.listened) rows.push_back(judge_probe(confined, confinement.confined.problem));
     if (confined) {
-      rows.push_back(judge_drift(*confined, *session.reference.run, session.reference_name));
+      rows.push_back(judge_drift(*confined, *confinement.reference.run, confinement.reference_name));
       run.tier = confined->tier;
       run.suite = confined->suite;
       run.strict = confined->strict;
@@ -254,11 +257,11 @@ void probe_confined(const ConfinedOptions& options, Run& run) {
   Probed native;
   if (!options.native.empty()) native.run = report::read_json(options.native);
   Runtime runtime(options.runtime);
-  Session session{
+  Confinement confinement{
       .options = options, .runtime = runtime, .reference = std::move(native), .reference_name = options.native};
-  run.interrupted = !net::run(run_session(session));
+  run.interrupted = !net::run(run_confinement(confinement));
   const auto left = runtime.sweep();
-  if (!run.interrupted) add_rows(session, run);
+  if (!run.interrupted) add_rows(confinement, run);
   run.rows.push_back(judge_cleanup(left));
   run.seconds = net::seconds_since(started);
 }

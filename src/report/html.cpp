@@ -13,9 +13,9 @@ namespace vulncheck::report {
 namespace {
 
 using bytes::printable;
-using kainjow::mustache::data;
-using kainjow::mustache::list;
-using kainjow::mustache::object;
+using PageValue = kainjow::mustache::data;
+using PageList = kainjow::mustache::list;
+using PageObject = kainjow::mustache::object;
 
 std::string source_of(std::string_view name) {
   for (const auto& file : embedded::report_page()) {
@@ -29,37 +29,37 @@ class Template {
  public:
   explicit Template(std::string_view name) : parsed_(source_of(name)) {}
 
-  std::string operator()(const object& values) { return parsed_.render(data(values)); }
+  std::string operator()(const PageObject& values) { return parsed_.render(PageValue(values)); }
 
  private:
   kainjow::mustache::mustache parsed_;
 };
 
-data pair_of(std::string_view name, std::string_view value) {
-  return object{{"name", printable(name)}, {"value", printable(value)}};
+PageValue pair_of(std::string_view name, std::string_view value) {
+  return PageObject{{"name", printable(name)}, {"value", printable(value)}};
 }
 
-list counts_of(const Rows& rows) {
-  list counts;
+PageList counts_of(const Rows& rows) {
+  PageList counts;
   for (const auto& [verdict, number] : tally(rows)) counts.push_back(pair_of(name_of(verdict), std::to_string(number)));
   return counts;
 }
 
-data lane_values(const LaneRows& lane) {
-  list facts;
+PageValue lane_values(const LaneRows& lane) {
+  PageList facts;
   if (!lane.about.skipped.empty()) facts.push_back(pair_of("skipped", lane.about.skipped));
   for (const auto& [name, value] : lane.about.learnt) facts.push_back(pair_of(name, value));
   for (const auto& [check, reason] : lane.about.excluded) facts.push_back(pair_of(check, "left out: " + reason));
-  return object{{"lane", printable(lane.about.lane)},
-                {"url", printable(lane.about.url)},
-                {"counts", counts_of(lane.rows)},
-                {"facts", facts}};
+  return PageObject{{"lane", printable(lane.about.lane)},
+                    {"url", printable(lane.about.url)},
+                    {"counts", counts_of(lane.rows)},
+                    {"facts", facts}};
 }
 
-object page_values(const Run& run) {
-  list lanes;
+PageObject page_values(const Run& run) {
+  PageList lanes;
   for (const auto& lane : by_lane(run)) lanes.push_back(lane_values(lane));
-  list notes;
+  PageList notes;
   for (const auto& note : run.notes) notes.emplace_back(printable(note));
   std::vector<std::string> about{size_of(run),
                                  run.started,
@@ -82,12 +82,12 @@ object page_values(const Run& run) {
           {"script", source_of("page.js")}};
 }
 
-object check_values(const Rows& check) {
+PageObject check_values(const Rows& check) {
   const Row& worst = *check.front();
-  list refs;
+  PageList refs;
   for (const auto& ref : worst.refs) {
     const auto link = printable(link_of(ref));
-    refs.emplace_back(object{{"ref", printable(ref)}, {"link", link.empty() ? data(false) : data(link)}});
+    refs.emplace_back(PageObject{{"ref", printable(ref)}, {"link", link.empty() ? PageValue(false) : PageValue(link)}});
   }
   return {{"check", printable(worst.check)},
           {"title", printable(worst.title)},
@@ -99,12 +99,12 @@ object check_values(const Rows& check) {
           {"refs", refs}};
 }
 
-object row_values(const Run& run, const Row& row) {
-  list facts;
+PageObject row_values(const Run& run, const Row& row) {
+  PageList facts;
   for (const auto& fact : explain(run, {&row}, in_full)) {
     // The check's own heading has these.
     if (fact.label == "why" || fact.label == "see") continue;
-    facts.emplace_back(object{
+    facts.emplace_back(PageObject{
         {"label", fact.label}, {"text", bytes::join(fact.lines, "\n")}, {"code", fact.kind != Fact::Kind::prose}});
   }
   return {{"id", printable(row.id)},

@@ -146,7 +146,7 @@ void H2Session::on_settings(const Frame& frame) {
       }
     }
     if (!server_settings_) server_settings_ = settings;
-    replies_ += encode({frame_type::settings, flag::ack});
+    replies_ += encode(Frame{frame_type::settings, flag::ack});
     return;
   }
   if (!unacknowledged_.empty()) {

@@ -28,6 +28,9 @@ void add_output_options(Command& command, Outputs& outputs);
 /// Writes a file atomically, or standard output if the path is `-`.
 void write_output(const std::string& path, const std::function<void(const bytes::Sink&)>& produce);
 
+/// The same for a command whose whole result is one text.
+ExitCode print(std::string_view text, const std::string& path = "-");
+
 /// Writes a report into the output folder, unless the user asked for none.
 void save_report(const Outputs& outputs, const std::string& name, const std::string& text);
 
