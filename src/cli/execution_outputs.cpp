@@ -83,7 +83,7 @@ std::vector<std::string> write_reports(const Execution& execution, Run& run, con
     }
   };
   const auto document = [&](const std::string& path, std::string (*render)(const Execution&)) {
-    attempt(path, [&] { write_output(path, [&](const bytes::Sink& sink) { sink(render(execution)); }); });
+    attempt(path, [&] { print(render(execution), path); });
   };
   attempt(options.write_known, [&] { write_known(options.write_known, run); });
   attempt(options.junit, [&] {
