@@ -58,7 +58,6 @@ def empty_store():
     (folder / "containers.conf").write_text('[containers]\nnetns = "host"\ndefault_sysctls = []\n')
     environment = os.environ | {"PODMAN_STORE": str(folder), "CONTAINERS_CONF": str(folder / "containers.conf")}
     yield environment
-    subprocess.run([PODMAN, "rm", "--all", "--force", "--time=0"], env=environment)
     if os.path.ismount(folder / "root/overlay"):
         subprocess.run(["umount", folder / "root/overlay"], check=True)
     shutil.rmtree(folder)
@@ -74,7 +73,8 @@ def store(empty_store, tmp_path_factory):
                            env=empty_store, cwd=root, capture_output=True, text=True)
     if tried.returncode != 0:
         cannot_run("podman cannot run a container here: " + tried.stderr)
-    return empty_store
+    yield empty_store
+    subprocess.run([PODMAN, "rm", "--all", "--force", "--time=0"], env=empty_store, check=True)
 
 
 class Bench:
